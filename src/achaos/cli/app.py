@@ -1,0 +1,58 @@
+"""The table of commands. Only the one that was asked for is imported, which keeps start-up short."""
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from achaos.core.errors import UserError
+from achaos.core.printable import printable
+from achaos.version import VERSION
+
+INVALID_INPUT = 2
+
+# Name: (help panel, "module:attribute" in this package). The attribute is a function or a Typer group.
+COMMANDS: dict[str, tuple[str, str]] = {}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"achaos {VERSION}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Chaos engineering for AI agents, done on the wire."""
+
+
+def build(only: str | None = None) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for name, (panel, location) in COMMANDS.items():
+        if only not in (None, name):
+            continue
+        module, attribute = location.split(":")
+        command = getattr(import_module(f"achaos.cli.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def dispatch(arguments: list[str]) -> None:
+    asked = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    try:
+        build(asked)(arguments, prog_name="achaos")
+    except UserError as error:
+        print(f"achaos: {printable(str(error), multiline=True)}", file=sys.stderr)
+        sys.exit(INVALID_INPUT)

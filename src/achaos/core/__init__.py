@@ -1,0 +1,1 @@
+"""The vocabulary: events, effects, content, seeding and redaction. No I/O."""

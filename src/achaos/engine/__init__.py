@@ -1,0 +1,1 @@
+"""Runs: their plan, their counters, their trace, and the exchange that applies faults."""

@@ -1,0 +1,1 @@
+"""The MCP proxy: one session, shared by every transport."""

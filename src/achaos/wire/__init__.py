@@ -1,0 +1,1 @@
+"""Codecs for the protocols that achaos sits in. No I/O."""
