@@ -1,0 +1,54 @@
+# Each target sets up what it needs. The machine needs only Python 3.11+ with pip, and Node 20+.
+PYTHON ?= python3
+BIN := .venv/bin
+LOCK := requirements-dev.txt
+UV := .tools/uv/bin/uv
+NODE_READY := tests/node/node_modules/.ready
+
+.PHONY: help demo test quick lint bench lock setup
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/.runtime ## Pull the rug on a real MCP server, and show the report
+	@$(BIN)/python examples/rug_pull.py
+
+test: setup ## Run every test; ARGS goes to pytest
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+quick: setup ## Run the tests that start no SDK, Node or browser
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile -m "not slow" $(ARGS)
+
+lint: .venv/.development ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup ## Measure beside the peer; ARGS names suites
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: $(UV) ## Pin what pyproject.toml asks for; ARGS=--upgrade moves the pins on
+	$(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--custom-compile-command "make lock" --output-file $(LOCK) $(ARGS)
+
+setup: .venv/.development $(NODE_READY) ## Install everything, and run nothing
+
+$(UV):
+	$(PYTHON) -m pip install --quiet --no-warn-script-location --upgrade --target .tools/uv uv
+
+.venv/pyvenv.cfg: | $(UV)
+	$(UV) venv --quiet --allow-existing .venv
+
+.venv/.runtime: $(LOCK) pyproject.toml | .venv/pyvenv.cfg $(UV)
+	$(UV) pip install --quiet --python .venv --constraints $(LOCK) --editable .
+	@touch $@
+
+.venv/.development: $(LOCK) pyproject.toml | .venv/pyvenv.cfg $(UV)
+	$(UV) pip install --quiet --python .venv --requirements $(LOCK) --editable .
+	@touch $@
+
+# Not `npm ci`, which would first delete what is installed.
+$(NODE_READY): tests/node/package.json tests/node/package-lock.json
+	cd tests/node && { npm ls >/dev/null 2>&1 || npm install --no-save --loglevel error; }
+	@touch $@
