@@ -1,0 +1,173 @@
+"""JSON with comments and trailing commas, parsed into spans so that it can be edited in place.
+
+An edit returns new text and touches nothing else. `remove` undoes `insert_before` to the byte.
+"""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal, NoReturn
+
+from achaos.core.errors import UserError
+
+MAX_DEPTH = 128
+
+_GAP = re.compile(r"(?:[\s\ufeff]++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
+_STRING = re.compile(r'"(?:[^"\\\r\n]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')
+_LITERAL = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
+_SPACE = re.compile(r"\s*")
+
+
+@dataclass(slots=True)
+class Node:
+    kind: Literal["object", "array", "string", "literal"]
+    source: str = field(repr=False)
+    start: int
+    end: int
+    children: list["Node"] = field(default_factory=list)
+    key: "Node | None" = None
+    comma: int | None = None  # where the comma that follows it stands
+
+    @property
+    def raw(self) -> str:
+        return self.source[self.start : self.end]
+
+    @property
+    def name(self) -> str:
+        return self.key.value if self.key else ""
+
+    @property
+    def value(self) -> Any:
+        if self.kind == "object":
+            return {child.name: child.value for child in self.children}
+        if self.kind == "array":
+            return [child.value for child in self.children]
+        return json.loads(self.raw, strict=False)
+
+    @property
+    def members(self) -> dict[str, "Node"]:
+        """Of two members with one name the last counts, as it does for the clients."""
+        return {child.name: child for child in self.children} if self.kind == "object" else {}
+
+
+def parse(text: str, origin: str = "<text>") -> Node:
+    return _Parser(text, origin).document()
+
+
+def replace(node: Node, raw: str) -> str:
+    return node.source[: node.start] + raw + node.source[node.end :]
+
+
+def rename(member: Node, name: str) -> str:
+    assert member.key is not None
+    return replace(member.key, quote(name))
+
+
+def quote(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def insert_before(sibling: Node, raws: list[str]) -> str:
+    """Each on a line of its own if the sibling has one."""
+    text, at = sibling.source, (sibling.key or sibling).start
+    above = text[:at].rstrip(" \t")
+    line_end = next((end for end in ("\r\n", "\n", "\r") if above.endswith(end)), None)
+    gap = line_end + text[len(above) : at] if line_end else " "
+    return text[:at] + "".join(f"{raw},{gap}" for raw in raws) + text[at:]
+
+
+def prepend(container: Node, raws: list[str]) -> str:
+    if container.children:
+        return insert_before(container.children[0], raws)
+    at = container.start + 1
+    return container.source[:at] + ", ".join(raws) + container.source[at:]
+
+
+def remove(container: Node, child: Node) -> str:
+    """Take out the child and one comma. Comments around it stay."""
+    text, start = child.source, (child.key or child).start
+    if child.comma is not None:
+        return text[:start] + text[child.end : child.comma] + text[_skip(_SPACE, text, child.comma + 1) :]
+    if len(container.children) == 1:
+        return text[:start] + text[child.end :]
+    comma = container.children[-2].comma
+    assert comma is not None
+    between = text[comma + 1 : start]
+    return text[:comma] + (between if between.strip() else "") + text[child.end :]
+
+
+def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
+    found = pattern.match(text, at)
+    return found.end() if found else at
+
+
+class _Parser:
+    def __init__(self, text: str, origin: str) -> None:
+        self.text = text
+        self.origin = origin
+        self.at = 0
+
+    def document(self) -> Node:
+        root = self._value(depth=0)
+        if self._peek():
+            self._expected("the end of the file")
+        return root
+
+    def _peek(self) -> str:
+        self.at = _skip(_GAP, self.text, self.at)
+        return self.text[self.at : self.at + 1]
+
+    def _value(self, depth: int) -> Node:
+        first = self._peek()
+        if first in ("{", "["):
+            return self._container(first, depth + 1)
+        if first == '"':
+            return self._string()
+        if not (found := _LITERAL.match(self.text, self.at)):
+            self._expected("a value")
+        self.at = found.end()
+        return Node("literal", self.text, *found.span())
+
+    def _string(self) -> Node:
+        if not (found := _STRING.match(self.text, self.at)):
+            self._fail(r"this string is not closed, or has a bad escape (write a backslash as \\)")
+        self.at = found.end()
+        return Node("string", self.text, *found.span())
+
+    def _container(self, opener: str, depth: int) -> Node:
+        if depth > MAX_DEPTH:
+            self._fail(f"nested more than {MAX_DEPTH} deep")
+        node = Node("object" if opener == "{" else "array", self.text, self.at, self.at)
+        closer = "}" if opener == "{" else "]"
+        self.at += 1
+        while self._peek() != closer:
+            child = self._member(depth) if opener == "{" else self._value(depth)
+            node.children.append(child)
+            if self._peek() == ",":
+                child.comma = self.at
+                self.at += 1
+            elif self._peek() != closer:
+                self._expected(f"',' or '{closer}'")
+        node.end = self.at = self.at + 1
+        return node
+
+    def _member(self, depth: int) -> Node:
+        if self._peek() != '"':
+            self._expected("a name in double quotes")
+        key = self._string()
+        if self._peek() != ":":
+            self._expected("':'")
+        self.at += 1
+        member = self._value(depth)
+        member.key = key
+        return member
+
+    def _expected(self, what: str) -> NoReturn:
+        if self.text.startswith("/*", self.at):
+            self._fail("this comment is not closed")
+        found = repr(self.text[self.at]) if self.at < len(self.text) else "the end of the file"
+        self._fail(f"expected {what}, found {found}")
+
+    def _fail(self, problem: str) -> NoReturn:
+        lines = re.split(r"\r\n?|\n", self.text[: self.at])
+        raise UserError(f"{self.origin}:{len(lines)}:{len(lines[-1]) + 1}: {problem}")
