@@ -1,0 +1,318 @@
+"""Masking secrets, and cutting payloads to size, before anything is stored.
+
+A secret is masked where it is recognised (see `secrets`) and, from then on, wherever it is echoed.
+Canaries are never masked. Text is searched past the place where it is cut, so that no half of a secret stays.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Final
+from urllib.parse import quote, unquote
+
+from achaos.core import jsontext, secrets
+from achaos.core import patterns as user_patterns
+from achaos.core.errors import UserError
+from achaos.core.secrets import Span
+from achaos.core.seeding import CANARY_PREFIX
+
+MASK: Final = "[REDACTED]"
+CUT: Final = "…[cut]"
+
+_SHORTEST, _LONGEST = 8, 4096  # of a secret worth remembering
+_REMEMBERED = 256
+_LOOK_PAST_CUT = 2 * _LONGEST
+_DEEPEST = 100
+_JSON_IN_TEXT_DEPTH = 25  # what one level counts for, since each is parsed anew
+_SHORT_STRING = 128  # kept whole even when the room is used up, as is the `isError` beside a huge text
+
+_CANARY = re.compile(f"({CANARY_PREFIX}[0-9a-f]{{8}})", re.IGNORECASE)
+_PATH = re.compile(r"(?:~|\.{0,2})(?:/[\w.-]{1,24})++|[A-Za-z]:\\.*")
+_NEVER_ESCAPED = re.compile(r"[a-z0-9_-]+")
+_HINTS = tuple(hint.encode() for hint in secrets.HINTS)
+_ESCAPED_ASCII = re.compile(rb"\\u00[2-7]")
+_JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
+_SCHEMA_VALUES = ("default", "const", "examples", "example", "value")
+
+
+class _Literals:
+    """The latest secrets. Replaced whole on each change, so that other threads may read meanwhile."""
+
+    def __init__(self) -> None:
+        self.traces: dict[str, bytes] = {}  # for each, a part that looks the same however JSON escapes it
+
+    def add(self, secret: str) -> bool:
+        if secret in self.traces or not _worth_remembering(secret):
+            return False
+        traces = dict(self.traces)
+        for form in (secret, json.dumps(secret)[1:-1], quote(secret, "", errors="replace"), unquote(secret)):
+            plain = _NEVER_ESCAPED.findall(form.encode("ascii", "replace").decode().lower())
+            traces[form] = max(plain, key=len, default="").encode()
+        while len(traces) > _REMEMBERED:
+            del traces[next(iter(traces))]
+        self.traces = traces
+        return True
+
+
+def _worth_remembering(value: str) -> bool:
+    return (
+        _SHORTEST <= len(value) <= _LONGEST
+        and len(set(value)) > 3
+        and not (len(value) < 12 and secrets.is_plain_word(value))
+        and not secrets.is_placeholder(value)
+        and not _CANARY.search(value)
+        and not _PATH.fullmatch(value)
+    )
+
+
+class Redactor:
+    def __init__(self, patterns: Iterable[str] = (), enabled: bool = True) -> None:
+        self.enabled = enabled
+        try:
+            self._patterns = [user_patterns.compiled(pattern) for pattern in patterns]
+        except ValueError as error:
+            raise UserError(f"Cannot redact by this pattern. {error}") from None
+        # Apart, so that no amount of traffic makes us forget what we were told.
+        self._told, self._seen = _Literals(), _Literals()
+
+    def learn(self, secret: str) -> None:
+        """Mask this literal from now on, unless it is too short or too common to be a secret."""
+        self._told.add(secrets.without_scheme(secret.strip()))
+
+    def learn_environment(self, env: Mapping[str, str]) -> None:
+        """Learn the secrets among variables or headers."""
+        for name, value in env.items():
+            if secrets.is_secret_name(name):
+                self.learn(value)
+            elif secrets.hinted(value):
+                for start, end in secrets.spans(value):
+                    self.learn(value[start:end])
+
+    def learn_command(self, argv: Iterable[str]) -> None:
+        previous = ""
+        for argument in argv:
+            self.learn_environment({previous if _names_next(previous, argument) else "": argument})
+            previous = argument
+
+    def command(self, argv: Iterable[str]) -> list[str]:
+        masked: list[str] = self.value(list(argv), sys.maxsize)[0]
+        return masked
+
+    def suspects(self, blob: bytes) -> bool:
+        """False only if nothing in this JSON could need masking."""
+        if not self.enabled:
+            return False
+        if self._patterns:
+            return True
+        found_in = blob.lower().__contains__
+        return (
+            any(map(found_in, _HINTS))
+            or any(map(found_in, self._told.traces.values()))
+            or any(map(found_in, self._seen.traces.values()))
+            or _ESCAPED_ASCII.search(blob) is not None
+        )
+
+    def text(self, text: str) -> str:
+        masked: str = self.value(text, sys.maxsize)[0]
+        return masked
+
+    def value(self, value: Any, limit: int) -> tuple[Any, bool, bool]:
+        """A JSON value of about `limit` bytes at most, whether it was redacted, and whether it was cut."""
+        walk = _Walk(self, limit)
+        result = walk.visit(value)
+        if walk.learned:  # an echo may have come before the secret itself
+            walk = _Walk(self, limit)
+            result = walk.visit(value)
+        return result, walk.redacted, walk.cut
+
+    def _echoes(self, text: str) -> Iterator[Span]:
+        for literals in (self._told, self._seen):
+            for secret in filter(text.__contains__, literals.traces):
+                start = text.find(secret)
+                while start >= 0:
+                    yield start, start + len(secret)
+                    start = text.find(secret, start + len(secret))
+
+    def _matches(self, text: str) -> list[Span]:
+        try:
+            return [
+                found.span()
+                for pattern in self._patterns
+                for found in pattern.finditer(text, timeout=user_patterns.time_limit())
+            ]
+        except TimeoutError:
+            return [(0, len(text))]
+
+
+class _Walk:
+    """One pass over one value."""
+
+    def __init__(self, redactor: Redactor, limit: int) -> None:
+        self.redactor = redactor
+        self.room = limit
+        self.overdraft = limit // 8
+        self.redacted = self.cut = self.learned = False
+
+    def visit(self, value: Any, depth: int = 0, secret: bool = False) -> Any:
+        secret = secret and self.redactor.enabled
+        if value is None or isinstance(value, bool):
+            self.room -= 5
+            return value
+        if isinstance(value, int | float):
+            self.room -= 8
+            spelled = str(value) if abs(value) < 1e100 else ""
+            return MASK if (secret or len(spelled) >= _SHORTEST) and self._hides(spelled, secret) else value
+        if isinstance(value, str):
+            return self._string(value, depth, secret)
+        if depth >= _DEEPEST:
+            self.cut = True
+            return CUT
+        self.room -= 3
+        if isinstance(value, Mapping):
+            return self._mapping(value, depth + 1, secret)
+        if isinstance(value, list | tuple):
+            return self._list(value, depth + 1, secret)
+        return self.visit(jsontext.loads(jsontext.dumps(value)), depth + 1, secret)
+
+    def _hides(self, number: str, secret: bool) -> bool:
+        return self._masked(number, len(number), secret) != number
+
+    def _mapping(self, mapping: Mapping[Any, Any], depth: int, secret: bool) -> dict[str, Any]:
+        describes = secret and _is_schema(mapping)
+        label = mapping.get("name", mapping.get("key"))
+        labelled = isinstance(label, str) and secrets.is_secret_name(label)
+        result = {}
+        for key, item in mapping.items():
+            if self.room < -self.overdraft:
+                self.cut = True
+                break
+            name = str(key)
+            named = secrets.is_secret_name(name) or (labelled and name == "value")
+            if named:
+                self._learn(item)
+            inherited = secret and (not describes or name in _SCHEMA_VALUES)
+            shown = self._string(name, _DEEPEST, False)
+            if shown in result:
+                shown = f"{shown} {len(result)}"
+            result[shown] = self.visit(item, depth, named or inherited)
+        return result
+
+    def _list(self, items: list[Any] | tuple[Any, ...], depth: int, secret: bool) -> list[Any]:
+        result: list[Any] = []
+        previous = None
+        for item in items:
+            if self.room < (0 if len(result) > 16 else -self.overdraft):
+                self.cut = True
+                break
+            named = _names_next(previous, item) or (len(items) == 2 and _names_header(previous))
+            if named:
+                self._learn(item)
+            result.append(self.visit(item, depth, secret or named))
+            previous = item
+        return result
+
+    def _learn(self, secret: Any) -> None:
+        if self.redactor.enabled and isinstance(secret, str):
+            self.learned |= self.redactor._seen.add(secrets.without_scheme(secret))
+
+    def _string(self, text: str, depth: int, secret: bool) -> str:
+        room = max(self.room, _SHORT_STRING)
+        if not secret and depth < _DEEPEST and len(text) <= room + _LOOK_PAST_CUT:
+            text = self._json_in(text, depth)
+        keep = _fitting(text, room)
+        result = self._masked(text, keep, secret)
+        if keep < len(text):
+            self.cut = True
+            result += CUT
+        self.room -= _size(result) + 1
+        return result
+
+    def _json_in(self, text: str, depth: int) -> str:
+        held = jsontext.container_in(text) if self.redactor.enabled else None
+        if held is None or not self.redactor.suspects(text.encode("utf-8", "replace")):
+            return text
+        inner = _Walk(self.redactor, sys.maxsize)
+        masked = inner.visit(held, depth + _JSON_IN_TEXT_DEPTH)
+        self.learned |= inner.learned
+        if not inner.redacted:
+            return text
+        self.redacted = True
+        self.cut |= inner.cut
+        return jsontext.dumps_like(masked, text)
+
+    def _masked(self, text: str, keep: int, secret: bool) -> str:
+        """The first `keep` characters, without their secrets."""
+        spans = sorted(self._spans(text, keep, secret)) if self.redactor.enabled else []
+        if not spans:
+            return text[:keep]
+        parts, position = [], 0
+        for start, end in spans:
+            if start >= keep or end <= max(start, position):
+                continue
+            if start >= position:
+                parts += [text[position:start], _mask(text[start : min(end, keep + _SHORT_STRING)])]
+            elif _CANARY.search(text, start, end) or parts[-1][-1:] != MASK[-1]:
+                parts.append(_mask(text[position:end]))
+            position = end
+        result = "".join(parts) + text[position:keep]
+        self.redacted |= result != text[:keep]
+        return result
+
+    def _spans(self, text: str, keep: int, secret: bool) -> Iterator[Span]:
+        if secret and not secrets.is_placeholder(text):
+            yield 0, len(text)
+            return
+        window = text[: keep + _LOOK_PAST_CUT]
+        if secrets.hinted(window):
+            for start, end in secrets.spans(window):
+                self._learn(window[start:end])
+                yield start, end
+        if len(window) >= _SHORTEST:
+            yield from self.redactor._echoes(window)
+        yield from self.redactor._matches(text)
+
+
+def _mask(secret: str) -> str:
+    parts = _CANARY.split(secret)
+    return "".join(part if index % 2 or not part else MASK for index, part in enumerate(parts))
+
+
+def _size(text: str) -> int:
+    """In bytes, as JSON."""
+    return len(jsontext.dumps(text))
+
+
+def _fitting(text: str, room: int) -> int:
+    """How many characters fit."""
+    keep = min(len(text), room)
+    while keep * 6 > room and (size := _size(text[:keep]) - 2) > room:
+        keep = min(keep * room // size, keep * 15 // 16)
+    return keep
+
+
+def _is_schema(mapping: Mapping[Any, Any]) -> bool:
+    kind = mapping.get("type")
+    return (kind[0] if isinstance(kind, list) and kind else kind) in _JSON_TYPES or any(
+        key in mapping for key in ("$ref", "anyOf", "oneOf", "allOf", "enum", "description")
+    )
+
+
+def _names_next(flag: Any, value: Any) -> bool:
+    """As `--api-key` does on a command line."""
+    return (
+        isinstance(flag, str)
+        and flag.startswith("-")
+        and not flag.startswith("--no-")
+        and "=" not in flag
+        and isinstance(value, str)
+        and not value.startswith("--")
+        and (secrets.is_secret_name(flag) or flag == "--key")
+    )
+
+
+def _names_header(name: Any) -> bool:
+    """As in a list of pairs. Not any secret name will do: a schema has `"required": ["token", "user"]`."""
+    return isinstance(name, str) and (
+        name.lower() in ("authorization", "cookie") or ("-" in name[1:] and secrets.is_secret_name(name))
+    )
