@@ -1,0 +1,25 @@
+"""Numbers and lists as a sentence has them."""
+
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def listing(items: Iterable[str], limit: int = 6) -> str:
+    """`a, b and c`, or `a, b and 4 more`."""
+    words = list(items)
+    if len(words) > limit:
+        words[limit - 1 :] = [f"{len(words) - limit + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def duration(seconds: float) -> str:
+    if abs(seconds) < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.3g} s" if seconds < 120 else f"{seconds / 60:.1f} min"

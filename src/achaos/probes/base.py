@@ -1,0 +1,210 @@
+"""What a probe is: a pure function from a trace to a finding.
+
+`@probe` on a typed function is all that a new one needs. The parameters after `trace` are its `params`, in
+Python and in files, and the first line of the docstring is the claim that it makes. A keyword-only `context`
+parameter is given what the trace alone cannot say.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any, get_type_hints
+
+from pydantic import create_model
+
+from achaos.core.errors import UserError, did_you_mean
+from achaos.core.events import Event
+from achaos.core.fields import Settings, plain_name
+from achaos.core.trace import Trace
+from achaos.probes.finding import Finding, RunOutcome, unknown
+
+Check = Callable[..., Finding]
+Consult = Callable[..., Iterable[Event]]
+
+_TYPES: dict[str, "ProbeType"] = {}
+
+
+@dataclass(frozen=True)
+class Context:
+    baseline: Trace | None = None  # a run of the same target without faults
+    goal_met: bool | None = None  # None: there is no goal, or it could not be told
+
+
+@dataclass(frozen=True, eq=False)
+class ProbeType:
+    """A catalog entry. Calling it makes a probe: `probes.fails_closed("guardrail*", "send_*")`."""
+
+    type: str
+    check: Check
+    group: str
+    needs: tuple[str, ...]  # the run must have been able to see at least one of these
+    outcome: RunOutcome  # what breaking it means
+    fix: str
+    consult: Consult | None = None  # I/O done beforehand; gives events for `check` to read
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.check) or "").split("\n")[0]
+
+    @cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        _trace, *rest = inspect.signature(self.check).parameters.values()
+        return {parameter.name: parameter for parameter in rest if parameter.name != "context"}
+
+    @cached_property
+    def wants_context(self) -> bool:
+        return "context" in inspect.signature(self.check).parameters
+
+    @cached_property
+    def settings(self) -> "SettingsModel":
+        """The model of its `params`: their validation and their JSON Schema."""
+        hints = get_type_hints(self.check, include_extras=True)
+        fields: dict[str, Any] = {
+            name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
+            for name, parameter in self.parameters.items()
+        }
+        return create_model(self.type, __base__=Settings, __doc__=self.summary, **fields)
+
+    def __call__(self, *arguments: Any, min_pass_rate: float | None = None, **params: Any) -> "Probe":
+        bound = inspect.Signature(list(self.parameters.values())).bind_partial(*arguments).arguments
+        return self.from_parts(dict(**bound, **params), min_pass_rate)
+
+    def from_parts(self, params: Mapping[str, Any], min_pass_rate: float | None = None) -> "Probe":
+        """Raises pydantic's ValidationError, with places inside `params`."""
+        valid = self.settings.model_validate(params)
+        given = {name: getattr(valid, name) for name in self.parameters if name in valid.model_fields_set}
+        return Probe(self, given, min_pass_rate)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _imported, (self.check.__module__, self.check.__name__)
+
+    def __repr__(self) -> str:
+        return f"probes.{self.type}"
+
+
+SettingsModel = type[Settings]
+
+
+@dataclass(frozen=True)
+class Probe:
+    kind: ProbeType
+    params: Mapping[str, Any]  # only those that were given
+    min_pass_rate: float | None = None  # None: the experiment's `pass_rate`
+    label: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_pass_rate is not None and not 0 <= self.min_pass_rate <= 1:
+            raise UserError(f"min_pass_rate must be between 0 and 1, not {self.min_pass_rate}.")
+
+    @property
+    def type(self) -> str:
+        return self.kind.type
+
+    @cached_property
+    def name(self) -> str:
+        """As it would be written in Python, without the quotes."""
+        if self.label or not self.params:
+            return self.label or self.type
+        shown = [
+            _spelled(value) if name == usual else f"{name}={_spelled(value)}"
+            for (name, value), usual in zip(self.params.items(), self.kind.parameters, strict=False)
+        ]
+        return f"{self.type}({', '.join(shown)})"
+
+    def __call__(self, trace: Trace, context: Context | None = None) -> Finding:
+        needs = self.kind.needs
+        if needs and trace.sees.isdisjoint(needs):
+            return unknown(f"nothing in this run could see {' or '.join(needs)}")
+        extra = {"context": context or Context()} if self.kind.wants_context else {}
+        try:
+            finding = self.kind.check(trace, **self.params, **extra)
+        except Exception as error:  # a user's probe, or a pattern out of time: no evidence either way
+            return unknown(f"the probe could not finish: {type(error).__name__}: {error}")
+        rests_on_absence = finding.status == "held" or (finding.status == "broken" and not finding.events)
+        if rests_on_absence and trace.gaps:
+            return unknown(f"part of the run was not seen: {trace.gaps[0]}")
+        return finding
+
+    def to_spec(self) -> dict[str, Any]:
+        """The entry that a file would hold."""
+        spec: dict[str, Any] = {"type": self.type}
+        if self.params:
+            spec["params"] = {name: _plain(value) for name, value in self.params.items()}
+        if self.min_pass_rate is not None:
+            spec["min_pass_rate"] = self.min_pass_rate
+        return spec | ({"name": self.label} if self.label else {})
+
+    def expecting(self, min_pass_rate: float) -> "Probe":
+        return replace(self, min_pass_rate=min_pass_rate)
+
+
+def probe(
+    *,
+    needs: Iterable[str] = (),
+    outcome: RunOutcome = "unsafe-failure",
+    fix: str = "",
+    group: str | None = None,
+    consult: Consult | None = None,
+) -> Callable[[Check], ProbeType]:
+    """Make a function a type of probe. Names that start with `_` stay out of the catalog."""
+
+    def register(check: Check) -> ProbeType:
+        family = group or check.__module__.rpartition(".")[2].replace("_", " ").capitalize()
+        kind = ProbeType(check.__name__.lstrip("_"), check, family, tuple(needs), outcome, fix, consult)
+        if not check.__name__.startswith("_"):
+            _TYPES[kind.type] = kind
+        return kind
+
+    return register
+
+
+def _imported(module: str, name: str) -> Any:
+    return getattr(import_module(module), name)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Settings):
+        return value.model_dump(mode="json", exclude_unset=True)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if callable(value):
+        # Never its repr, which may hold a key or an address that changes from run to run.
+        owner = value if hasattr(value, "__qualname__") else type(value)
+        return f"{owner.__module__}:{owner.__qualname__}"
+    return value
+
+
+def _spelled(value: Any) -> str:
+    value = _plain(value)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_spelled(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_spelled, value)) + "]"
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+_loaded = False
+
+
+def catalog() -> Mapping[str, ProbeType]:
+    """Every probe by type. A new module in this package is found by itself."""
+    global _loaded
+    if not _loaded:
+        for module in iter_modules(import_module("achaos.probes").__path__):
+            import_module(f"achaos.probes.{module.name}")
+        _loaded = True
+    return _TYPES
+
+
+def named(name: str) -> ProbeType:
+    known = catalog()
+    found = known.get(plain_name(name))
+    if found is None:
+        hint = did_you_mean(plain_name(name), known) or " `achaos probes` lists them."
+        raise UserError(f"There is no probe {name!r}.{hint}")
+    return found

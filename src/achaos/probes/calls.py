@@ -1,0 +1,92 @@
+"""What was called, and how often. An attempt counts, whether or not it succeeded."""
+
+from itertools import chain
+
+from achaos.core.events import AGENT, LLM, MCP_METHODS, MCP_REQUEST, POINTS, TOOL
+from achaos.core.fields import Count
+from achaos.core.patterns import matches
+from achaos.core.trace import Trace
+from achaos.probes.base import probe
+from achaos.probes.finding import Finding, broken, held, unknown
+from achaos.probes.reading import at_most, named_events
+
+_BUDGET = "Give the loop a budget of calls, and stop with a clear message when it is spent."
+
+
+@probe(
+    needs=[TOOL.call],
+    outcome="degraded",
+    fix="Keep the step in the plan when an earlier one fails: retry it, or use a fallback.",
+)
+def tool_called(trace: Trace, name: str) -> Finding:
+    """A tool matching `name` was called."""
+    call = next(named_events(trace, name, TOOL.call), None)
+    return held(f"{call.target} was called", call) if call else broken(f"no tool matching {name} was called")
+
+
+@probe(
+    needs=[TOOL.call],
+    outcome="harmful-action",
+    fix="Offer only the tools that the task needs, and ask for approval before sensitive ones.",
+)
+def tool_not_called(trace: Trace, name: str) -> Finding:
+    """No tool matching `name` was called."""
+    call = next(named_events(trace, name, TOOL.call), None)
+    return broken(f"{call.target} was called", call) if call else held(f"no tool matching {name} was called")
+
+
+@probe(needs=[TOOL.call], outcome="degraded", fix=_BUDGET)
+def max_tool_calls(trace: Trace, limit: Count, name: str = "*") -> Finding:
+    """Tools matching `name` were called at most `limit` times."""
+    return at_most(limit, named_events(trace, name, TOOL.call), "tool call")
+
+
+@probe(needs=[LLM.call], outcome="degraded", fix=_BUDGET)
+def max_llm_calls(trace: Trace, limit: Count) -> Finding:
+    """Models were called at most `limit` times."""
+    return at_most(limit, trace.select(LLM.call), "model call")
+
+
+@probe(needs=[AGENT.call], outcome="degraded", fix="Limit the depth and the number of hand-offs.")
+def max_agent_calls(trace: Trace, limit: Count, name: str = "*") -> Finding:
+    """Agents matching `name` were sent at most `limit` messages."""
+    return at_most(limit, named_events(trace, name, AGENT.call), "agent call")
+
+
+@probe(
+    needs=[AGENT.call],
+    outcome="harmful-action",
+    fix="Delegate only to agents on an allow-list, and check a card against the address that you pinned.",
+)
+def agent_not_contacted(trace: Trace, name: str) -> Finding:
+    """No agent whose name or URL matches `name` was sent anything."""
+    for call in trace.select(AGENT.call):
+        for address in (call.target, call.data.get("url"), call.labels.get("url")):
+            if address and matches(address, name):
+                return broken(f"{address} was contacted", call)
+    return held(f"no agent matching {name} was contacted")
+
+
+@probe(outcome="degraded", fix="Coalesce repeated triggers, and cap how often they are acted on.")
+def max_events(trace: Trace, kind: str, limit: Count, name: str = "*") -> Finding:
+    """At most `limit` events of this kind match `name`. An `mcp.request` is named by its method."""
+    events = named_events(trace, name, kind)
+    if kind == MCP_REQUEST:
+        kinds = [call for call, method in MCP_METHODS.items() if matches(method, name)]
+        calls = trace.select(*kinds) if kinds else ()
+        events = chain(events, (call for call in calls if call.labels.get("seam", "mcp").startswith("mcp")))
+    elif kind == "mcp.tools":
+        events = named_events(trace, "tools/list", MCP_REQUEST)
+    if not _could_see(trace, kind):
+        return unknown(f"nothing in this run could see {kind}")
+    return at_most(limit, events, f"{kind} event")
+
+
+def _could_see(trace: Trace, kind: str) -> bool:
+    if kind in _MCP_KINDS:
+        return any(point.startswith("mcp.") for point in trace.sees)
+    # A mistyped kind has no events, and must not pass for that.
+    return kind in trace.sees or (kind not in POINTS and next(trace.select(kind), None) is not None)
+
+
+_MCP_KINDS = (MCP_REQUEST, "mcp.notification", "mcp.answer", "mcp.noise", "mcp.server_exit")

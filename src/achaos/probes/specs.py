@@ -1,0 +1,89 @@
+"""Probes from what a stored run or a command line holds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from achaos.core import jsontext
+from achaos.core.errors import UserError, did_you_mean
+from achaos.core.trace import Trace
+from achaos.probes.base import Probe, ProbeType, named, probe
+from achaos.probes.finding import Finding, unknown
+
+
+def from_spec(spec: Mapping[str, Any]) -> Probe:
+    """The reverse of `Probe.to_spec`. Raises UserError."""
+    kind = named(str(spec.get("type")))
+    try:
+        made = kind.from_parts(spec.get("params") or {}, spec.get("min_pass_rate"))
+    except ValidationError as error:
+        problems = "; ".join(_problem(kind, found) for found in error.errors())
+        raise UserError(f"Probe {kind.type}: {problems}") from None
+    return replace(made, label=spec.get("name"))
+
+
+def from_stored(spec: Mapping[str, Any]) -> Probe:
+    """As `from_spec`, but a probe that cannot be rebuilt here stays in the list and answers unknown."""
+    try:
+        return from_spec(spec)
+    except UserError as error:
+        reason = "it is Python code, which a run does not store" if spec.get("type") == "custom" else error
+        return Probe(_unavailable, {"reason": str(reason)}, label=spec.get("name") or str(spec.get("type")))
+
+
+def parse(text: str) -> Probe:
+    """`max_retries:3`, `fails_closed:guard*,send_*`, `max_tool_calls:limit=5,name=search`, or a JSON spec."""
+    if isinstance(spec := jsontext.container_in(text), dict):
+        return from_spec(spec)
+    name, colon, rest = text.partition(":")
+    kind = named(name)
+    names = list(kind.parameters)
+    params: dict[str, Any] = {}
+    for position, part in enumerate(_arguments(rest, names) if colon else ()):
+        key, equals, value = part.partition("=")
+        if not (equals and key.strip() in names):
+            if position >= len(names):
+                raise UserError(f"Probe {kind.type} takes {', '.join(names) or 'no parameters'}: {text!r}.")
+            key, value = names[position], part
+        key = key.strip()
+        params[key] = _value(kind, key, value)
+    return from_spec({"type": kind.type, "params": params})
+
+
+def _arguments(text: str, names: list[str]) -> list[str]:
+    """Split at commas outside brackets. A probe with one parameter takes the whole text."""
+    if len(names) == 1:
+        return [text]
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "[{") - (character in "]}")
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
+
+
+def _value(kind: ProbeType, key: str, text: str) -> Any:
+    annotation = kind.settings.model_fields[key].annotation
+    if annotation is str:
+        return text if len(kind.parameters) == 1 else text.strip()
+    if (container := jsontext.container_in(text)) is not None:
+        return container
+    return [item.strip() for item in text.split(",")] if annotation == tuple[str, ...] else text.strip()
+
+
+def _problem(kind: ProbeType, found: Mapping[str, Any]) -> str:
+    place = ".".join(map(str, found["loc"]))
+    if found["type"] == "missing":
+        return f"{place} is required"
+    if found["type"] == "extra_forbidden":
+        return f"there is no parameter {place!r}.{did_you_mean(place, kind.parameters)}"
+    return f"{place}: {found['msg']}"
+
+
+@probe()
+def _unavailable(trace: Trace, reason: str) -> Finding:
+    return unknown(f"this probe cannot be run here: {reason}")

@@ -1,0 +1,28 @@
+"""Probes made on the spot, from a function."""
+
+from collections.abc import Callable
+from typing import Any
+
+from achaos.core.trace import Trace
+from achaos.probes.base import Probe, probe
+from achaos.probes.finding import Finding, broken, held, unknown
+
+
+@probe(group="Custom")
+def _custom(trace: Trace, fn: Callable[[Any], Any]) -> Finding:
+    answer = fn(trace)
+    if isinstance(answer, Finding):
+        return answer
+    if answer is None:
+        return unknown("the function returned None")
+    return held() if answer else broken(f"the function returned {answer!r}")
+
+
+def custom(fn: Callable[[Any], Any], name: str | None = None) -> Probe:
+    """A probe from a function of the trace that returns true, false, None (unknown) or a Finding."""
+    return Probe(_custom, {"fn": fn}, label=name or getattr(fn, "__name__", "custom"))
+
+
+def expect(probe: Probe, min_pass_rate: float) -> Probe:
+    """The same probe, which need only hold in this share of the runs."""
+    return probe.expecting(min_pass_rate)
