@@ -1,0 +1,44 @@
+"""Model providers' APIs, each read into one neutral view and written back. No I/O."""
+
+from functools import lru_cache
+
+from achaos.wire.providers.anthropic import Messages
+from achaos.wire.providers.codec import Codec
+from achaos.wire.providers.gemini import GenerateContent
+from achaos.wire.providers.openai_chat import ChatCompletions
+from achaos.wire.providers.openai_responses import Responses
+from achaos.wire.providers.view import (
+    HttpAnswer,
+    ModelRequest,
+    Problem,
+    Reply,
+    ToolDefinition,
+    ToolResult,
+    ToolUse,
+    Turn,
+    Usage,
+)
+
+__all__ = [
+    "CODECS",
+    "Codec",
+    "HttpAnswer",
+    "ModelRequest",
+    "Problem",
+    "Reply",
+    "ToolDefinition",
+    "ToolResult",
+    "ToolUse",
+    "Turn",
+    "Usage",
+    "recognise",
+]
+
+CODECS: tuple[Codec, ...] = (ChatCompletions(), Responses(), Messages(), GenerateContent())
+
+
+@lru_cache(maxsize=256)
+def recognise(path: str) -> Codec | None:
+    """The codec for a POST to `path` (without its query), whatever prefix a gateway has given it."""
+    path = path.rstrip("/")
+    return next((codec for codec in CODECS if codec.serves(path)), None)
