@@ -59,12 +59,12 @@ def git_url(parent):
     return f"git+{folder.as_uri()}"
 
 
-def install(folder, requirement):
-    """Make an environment with `requirement` and its dependencies; return its scripts folder."""
+def install(folder, *requirements):
+    """Make an environment with `requirements` and their dependencies; return its scripts folder."""
 
     def make():
         _run(find_uv_bin(), "venv", "--python", sys.executable, folder)
-        _run(find_uv_bin(), "pip", "install", "--python", folder, "-c", LOCK_FILE, requirement)
+        _run(find_uv_bin(), "pip", "install", "--python", folder, "-c", LOCK_FILE, *requirements)
 
     _once(folder, make)
     return folder / SCRIPTS_FOLDER

@@ -1,0 +1,53 @@
+"""Exits 1 if a target is missed."""
+
+import argparse
+import os
+import pkgutil
+import platform
+import sys
+import tempfile
+from importlib import import_module
+
+from benchmarks import suites
+from benchmarks.measuring import Scale
+from benchmarks.table import HEADER, Row, line
+
+SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", epilog="Example: python -m benchmarks stdio")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; default: all")
+    parser.add_argument("--scale", type=float, default=1.0, help="the share of the full work to do")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.suites if name not in SUITES]:
+        parser.error(f"no suite named {unknown[0]!r}; there are: {', '.join(SUITES)}")
+    if not arguments.scale > 0:
+        parser.error("--scale must be above 0")
+    return arguments
+
+
+def run_suite(name: str, scale: Scale) -> list[Row]:
+    print(f"\n## {name}\n\n{HEADER}", flush=True)
+    rows = []
+    for row in import_module(f"benchmarks.suites.{name}").measure(scale):
+        print(line(row), flush=True)
+        rows.append(row)
+    return rows
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    system = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{system}, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["ACHAOS_HOME"] = home
+        rows = [row for name in arguments.suites or SUITES for row in run_suite(name, Scale(arguments.scale))]
+    checks = [row.check for row in rows if row.check]
+    met = sum(check.met for check in checks)
+    print(f"\n{met} of {len(checks)} targets met")
+    return 0 if met == len(checks) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
