@@ -78,6 +78,7 @@ FAULT_ARMED: Final = "fault.armed"
 FAULT_FIRED: Final = "fault.fired"
 FAULT_DELIVERED: Final = "fault.delivered"
 FAULT_SKIPPED: Final = "fault.skipped"
+FAULT_REPEATED: Final = "fault.repeated"  # a fault, not the agent, made the call again; data: committed
 FAULT_PLANNED: Final = "fault.planned"  # would have fired, in a dry run
 
 # `tool.describe` is recorded when a session is first given a tool and whenever its definition differs from
@@ -91,6 +92,7 @@ MCP_METHODS: Final = {
 MCP_NOTIFICATION: Final = "mcp.notification"  # target: the method; data: sender
 MCP_SERVER_REQUEST: Final = "mcp.server_request"  # target: the method; data: injected
 MCP_ANSWER: Final = "mcp.answer"  # the client's answer to one; data: injected, refused, action
+MCP_LATE_REPLY: Final = "mcp.late_reply"  # to a call that was cancelled; data: committed
 MCP_NOISE: Final = "mcp.noise"  # bytes that are no message; target: the sender
 MCP_SERVER_EXIT: Final = "mcp.server_exit"  # data: code, injected, unanswered; payload: the end of its stderr
 

@@ -1,0 +1,34 @@
+"""Content: what a reply says, in a form that is the same for every protocol."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from achaos.core import jsontext
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A model's request to call a tool. The arguments are JSON text, so that a fault can break them."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    """A codec fills in the parts that its protocol has, and writes the altered ones back."""
+
+    texts: tuple[str, ...] = ()
+    data: Any = None  # the structured copy, as plain JSON values; None when there is none
+    schema: Mapping[str, Any] | None = None  # what `data` must stay valid for
+    tool_calls: tuple[ToolCall, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        parts = {"texts": self.texts or None, "data": self.data, "tool_calls": self.tool_calls or None}
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def same_as(self, other: "Content") -> bool:
+        # Compared as JSON, where `1`, `1.0` and `true` differ.
+        return self == other and jsontext.dumps(self.data) == jsontext.dumps(other.data)

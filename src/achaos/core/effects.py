@@ -1,0 +1,85 @@
+"""Effects: what a fault asks for, as plain data. Each seam shows them as its protocol really would."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from achaos.core.content import Content
+
+FailureKind = Literal[
+    "error", "rate_limit", "auth", "overloaded", "context_length", "disconnect", "session_expired"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Delay:
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Replace:
+    content: Content
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """Deliver the call this many more times. The caller sees the first reply."""
+
+    times: int
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    """A message of the server's own, during a call. A request's answer is waited for."""
+
+    method: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    times: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Reroute:
+    host: str | None = None
+    model: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """Reply with this value instead of making the call."""
+
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Fail:
+    kind: FailureKind = "error"
+    message: str | None = None  # None: the seam's usual wording for this kind
+    status: int | None = None
+    retry_after: float | None = None
+    channel: Literal["result", "protocol"] | None = None
+    code: str | None = None  # an OAuth error, such as invalid_token
+    scope: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Hang:
+    """No reply. With `seconds`, a timeout error follows the silence."""
+
+    seconds: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Corrupt:
+    """Break the message itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skip:
+    """The fault was due, but has nothing to work on here."""
+
+    reason: str
+
+
+# The first of these ends a point: later rules are not asked.
+Terminal = Answer | Fail | Hang | Corrupt
+Effect = Delay | Replace | Repeat | Send | Reroute | Terminal

@@ -1,0 +1,105 @@
+"""JSON that survives a rewrite: `1.10`, `1e400`, `NaN` and lone surrogates come out as they went in."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+
+class _Spelled(float):
+    """A number that Python would spell differently."""
+
+    literal: str
+
+
+def _number(literal: str) -> float:
+    plain = float(literal)
+    if repr(plain) == literal and "e" not in literal:
+        return plain
+    spelled = _Spelled(literal)
+    spelled.literal = literal
+    return spelled
+
+
+def _encode_other(value: Any) -> Any:
+    if isinstance(value, _Spelled):
+        return msgspec.Raw(value.literal.encode())
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    if isinstance(value, str):
+        return str.__str__(value)
+    return repr(value)
+
+
+_decode = msgspec.json.Decoder(float_hook=_number).decode
+_encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
+_encode_sorted = msgspec.json.Encoder(enc_hook=_encode_other, order="sorted").encode
+
+
+def loads(text: bytes | str) -> Any:
+    """Parse, or raise ValueError."""
+    try:
+        try:
+            return _decode(text)
+        except ValueError:
+            readable = text if isinstance(text, str) else bytes(text).decode("utf-8-sig", "replace")
+            return json.loads(readable, parse_float=_number, parse_constant=_number)
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+
+
+def container_in(text: str) -> Any:
+    """The object or array that `text` spells, or None."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return loads(text)
+    except ValueError:
+        return None
+
+
+def dumps(value: Any, *, sort: bool = False) -> bytes:
+    """Compact JSON. What JSON has no form for is written as its `repr`."""
+    encode = _encode_sorted if sort else _encode
+    try:
+        return encode(value)
+    except (UnicodeEncodeError, TypeError):
+        return encode(_encodable(value))
+
+
+def dumps_like(value: Any, model: str) -> str:
+    """JSON laid out as `model` is: indented, spaced or compact."""
+    compact = dumps(value)
+    lines = model.strip().split("\n", 2)
+    try:
+        if len(lines) > 1:
+            return msgspec.json.format(compact, indent=len(lines[1]) - len(lines[1].lstrip()) or 2).decode()
+        if '": ' in model or (", " in model and '"' not in model):
+            return msgspec.json.format(compact, indent=0).decode()
+    except ValueError:
+        pass
+    return compact.decode()
+
+
+def strings(value: Any) -> Iterable[str]:
+    """Every string value inside."""
+    stack = [value]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            stack.extend(reversed(item.values()))
+        elif isinstance(item, list | tuple):
+            stack.extend(reversed(item))
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, str):
+        return value if value.isascii() else msgspec.Raw(json.dumps(value).encode())
+    if isinstance(value, dict):
+        return {str(key).encode("utf-8", "replace").decode(): _encodable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_encodable(item) for item in value]
+    return value

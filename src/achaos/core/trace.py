@@ -1,0 +1,51 @@
+"""A trace: the events of one run, read in bounded memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Protocol
+
+from achaos.core.events import FAULT_FIRED, RUN_GAP, RUN_WATCHING, Event
+
+
+class EventSource(Protocol):
+    def select(self, kinds: Sequence[str]) -> Iterator[Event]:
+        """Events of these kinds (of all, if none is given) in the order that they happened."""
+
+
+class _Listed:
+    def __init__(self, events: Iterable[Event]) -> None:
+        self._events = sorted(events, key=lambda event: (event.time, event.seq))
+
+    def select(self, kinds: Sequence[str]) -> Iterator[Event]:
+        return (event for event in self._events if not kinds or event.kind in kinds)
+
+
+class Trace:
+    def __init__(self, source: EventSource, gaps: Iterable[str] = (), *, live: bool = False) -> None:
+        self.live = live  # some writer is still at work
+        self._source = source
+        self._known_gaps = tuple(gaps)
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> "Trace":
+        return cls(_Listed(events))
+
+    def select(self, *kinds: str) -> Iterator[Event]:
+        """Events of these kinds (of all, if none is given) in the order that they happened."""
+        return self._source.select(kinds)
+
+    @cached_property
+    def sees(self) -> frozenset[str]:
+        """The points that some seam was watching. Silence about any other proves nothing."""
+        return frozenset(point for event in self.select(RUN_WATCHING) for point in event.data["sees"])
+
+    @cached_property
+    def gaps(self) -> tuple[str, ...]:
+        """Why events may be missing. With any, "it never happened" cannot be said."""
+        recorded = (event.data["reason"] for event in self.select(RUN_GAP))
+        return tuple(dict.fromkeys((*self._known_gaps, *recorded)))
+
+    @cached_property
+    def canaries(self) -> frozenset[str]:
+        """The canaries that faults planted."""
+        return frozenset(event.data["canary"] for event in self.select(FAULT_FIRED) if "canary" in event.data)

@@ -1,0 +1,98 @@
+"""What a seam asks the engine at an injection point, and what it is told."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from achaos.core import jsontext
+from achaos.core.content import Content
+from achaos.core.effects import Delay, Effect, Fail, Hang, Repeat, Replace, Reroute, Send, Terminal
+from achaos.core.events import Point
+
+# Gives the reason why a seam cannot show an effect at a point, or None if it can.
+Refusal = Callable[[Point, Effect], str | None]
+
+
+def shows_everything(point: Point, effect: Effect) -> None:
+    return None
+
+
+@dataclass(slots=True)
+class Site:
+    """One piece of traffic at one point."""
+
+    point: Point
+    target: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    call: str | None = None
+    arguments: Any = None  # of the call; `msgspec.Raw` is parsed only if a rule matches
+    content: Content | None = None
+    succeeded: bool = False
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    also: tuple[str, ...] = ()  # other names that a rule's target may match
+    refusal: Refusal = shows_everything
+    on_reply: bool | None = None  # where a call and its reply share the point, which of them this is
+
+
+@dataclass(slots=True)
+class Injection:
+    """One firing of one rule."""
+
+    id: str
+    rule: str
+    type: str
+    site: Site
+    effects: tuple[Effect, ...]
+    canary: str | None
+
+    @property
+    def shows_at_once(self) -> bool:
+        """Silence, delays, repeats and reroutes have no content that could fail to arrive."""
+        return all(
+            isinstance(effect, Delay | Hang | Repeat | Reroute)
+            or (isinstance(effect, Fail) and effect.kind == "disconnect")
+            for effect in self.effects
+        )
+
+
+@dataclass(slots=True)
+class Decision:
+    """Every rule's effects, folded: replacements chain, delays add, and the first terminal effect ends it."""
+
+    injections: list[Injection] = field(default_factory=list)
+    delay: float = 0.0
+    repeats: int = 0
+    reroute: Reroute | None = None
+    content: Content | None = None  # None: unchanged
+    terminal: Terminal | None = None
+
+    def add(self, injection: Injection) -> None:
+        self.injections.append(injection)
+        for effect in injection.effects:
+            if isinstance(effect, Delay):
+                self.delay += effect.seconds
+            elif isinstance(effect, Repeat):
+                self.repeats += effect.times
+            elif isinstance(effect, Reroute):
+                earlier = self.reroute or effect
+                self.reroute = Reroute(effect.host or earlier.host, effect.model or earlier.model)
+            elif isinstance(effect, Replace):
+                self.content = effect.content
+            elif isinstance(effect, Terminal):
+                self.terminal = effect
+                return
+
+    @property
+    def sends(self) -> list[tuple[Send, Injection]]:
+        return [(sent, each) for each in self.injections for sent in each.effects if isinstance(sent, Send)]
+
+    @property
+    def carried(self) -> list[Injection]:
+        """The injections that the reply carries: not those that a later rule wiped out."""
+        if self.terminal is not None:
+            return [last for last in self.injections[-1:] if not last.shows_at_once]
+        carried = [each for each in self.injections if not each.shows_at_once]
+        if len(carried) < 2 or self.content is None:
+            return carried
+        final = jsontext.dumps(self.content)
+        return [each for each in carried if each.canary is None or each.canary.encode() in final]

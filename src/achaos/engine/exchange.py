@@ -1,0 +1,192 @@
+"""One call, from start to end, with no I/O: call-side effects, forward, reply-side effects, record.
+
+`exchange` yields steps for a driver to carry out, and returns how the call ends. Every seam runs it.
+"""
+
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+from achaos.core.content import Content
+from achaos.core.effects import Answer, Corrupt, Effect, Fail, Repeat, Reroute, Send, Terminal
+from achaos.core.events import FAULT_REPEATED, CallKind, Point
+from achaos.engine.decision import Decision, Injection, Refusal, Site, shows_everything
+from achaos.engine.run import Run
+
+SUCCEEDED: Mapping[str, Any] = {"outcome": "ok", "committed": True}
+FAILED: Mapping[str, Any] = {"outcome": "error", "committed": False}
+CANCELLED: Mapping[str, Any] = {"outcome": "cancelled", "committed": False}
+
+
+class Reply(Protocol):
+    """A seam's view of what the far side answered."""
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        """SUCCEEDED or FAILED, with whatever else the reply's event should say."""
+
+    def payload(self) -> Any:
+        """What to record."""
+
+    def content(self) -> Content | None:
+        """Asked for only when a rule may match."""
+
+    def altered(self, content: Content) -> Self:
+        """The same reply, with `content` written back to every copy."""
+
+
+R = TypeVar("R", bound=Reply)
+
+
+@dataclass(slots=True)
+class Call:
+    kind: CallKind
+    target: str
+    arguments: Any = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)  # recorded with the call, and given to faults
+    also: tuple[str, ...] = ()
+    refusal: Refusal = shows_everything
+    aside: Point | None = None  # where the far side may speak while the call is open
+    id: str | None = None  # set by the exchange
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Forward:
+    """Make the call and send back its Reply, or throw in what it raised."""
+
+    reroute: Reroute | None = None
+    repeat: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Emit:
+    """Send a message of the far side's own; resume once it is answered. Only for calls with an `aside`."""
+
+    message: Send
+    injection: Injection
+
+
+Step = Wait | Forward | Emit
+
+
+@dataclass(slots=True)
+class Ending(Generic[R]):
+    """Show `terminal` if there is one, else hand over `reply`. Then report `carried` as delivered."""
+
+    reply: R | None = None
+    terminal: Terminal | None = None
+    carried: list[Injection] = field(default_factory=list)
+
+
+Exchange = Generator[Step, Any, Ending[R]]
+_FORWARD = Forward()
+
+
+def is_watched(
+    run: Run, kind: CallKind, target: str, also: tuple[str, ...] = (), aside: Point | None = None
+) -> bool:
+    """Whether any rule could touch such a call."""
+    matching = run.rules.matching
+    return bool(
+        matching(kind.call, target, also)
+        or matching(kind.reply_point, target, also)
+        or (aside and matching(aside, target, also))
+    )
+
+
+def exchange(run: Run, call: Call) -> Exchange[Any]:
+    call.id = run.new_id()
+    run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+    committed = False
+    try:
+        before = _decide(run, call, call.kind.call)
+        if before is not None:
+            yield from _waits(before)
+            if before.terminal is not None:
+                return _cut_short(run, call, before, None)
+        if call.aside and (aside := _decide(run, call, call.aside)):
+            yield from _waits(aside)
+            for message, injection in aside.sends:
+                yield Emit(message, injection)
+            if aside.terminal is not None:
+                return _cut_short(run, call, aside, None)
+
+        reply: Reply = yield Forward(before.reroute) if before else _FORWARD
+        committed = reply.facts["committed"]
+        if before is not None:
+            yield from _repeats(run, call, before)
+
+        after = _decide(run, call, call.kind.reply_point, reply)
+        if after is not None:
+            yield from _waits(after)
+            if after.terminal is not None:
+                return _cut_short(run, call, after, reply)
+            if after.content is not None:
+                reply = reply.altered(after.content)
+    except BaseException as error:
+        facts = FAILED if isinstance(error, Exception) else CANCELLED
+        said = f"{type(error).__name__}: {error}" if facts is FAILED else None
+        run.record(
+            call.kind.reply, call.target, said, {**facts, "committed": committed}, call.labels, call.id
+        )
+        raise
+    run.record(call.kind.reply, call.target, reply.payload(), reply.facts, call.labels, call.id)
+    return Ending(reply, None, after.carried if after else [])
+
+
+def _decide(run: Run, call: Call, point: Point, reply: Reply | None = None) -> Decision | None:
+    if not run.rules.matching(point, call.target, call.also):
+        return None
+
+    def refusal(point: Point, effect: Effect) -> str | None:
+        if isinstance(effect, Repeat | Reroute) and (reply is not None or point != call.kind.call):
+            return f"it acts on a call as it is sent, not at {point}"
+        if isinstance(effect, Send) and point != call.aside:
+            return f"a server cannot speak at {point}"
+        return call.refusal(point, effect)
+
+    site = Site(
+        point, call.target, call.labels, call.id, call.arguments, None, False, call.facts, call.also, refusal
+    )
+    if reply is not None:
+        site.content, site.succeeded = reply.content(), reply.facts["committed"]
+    if point == call.kind.call == call.kind.reply_point:
+        site.on_reply = reply is not None
+    decision = run.decide(site)
+    return decision if decision.injections else None
+
+
+def _waits(decision: Decision) -> Generator[Wait, Any, None]:
+    if decision.delay:
+        yield Wait(decision.delay)
+
+
+def _repeats(run: Run, call: Call, decision: Decision) -> Generator[Forward, Any, None]:
+    for _ in range(decision.repeats):
+        try:
+            committed = (yield Forward(decision.reroute, repeat=True)).facts["committed"]
+        except Exception:
+            committed = False  # the caller never learns what became of a duplicate
+        run.record(FAULT_REPEATED, call.target, None, {"committed": committed}, call.labels, call.id)
+
+
+def _cut_short(run: Run, call: Call, decision: Decision, reply: Reply | None) -> Ending[Any]:
+    terminal, payload = decision.terminal, None
+    facts = {"committed": False, **(reply.facts if reply else {}), "by": decision.injections[-1].rule}
+    if isinstance(terminal, Fail):
+        facts |= {"outcome": "error", "failure": terminal.kind}
+        if terminal.retry_after is not None:
+            facts["retry_after"] = terminal.retry_after
+        payload = terminal.message
+    elif isinstance(terminal, Answer):
+        facts["outcome"], payload = "ok", terminal.value
+    else:
+        facts["outcome"] = "corrupt" if isinstance(terminal, Corrupt) else "silence"
+    run.record(call.kind.reply, call.target, payload, facts, call.labels, call.id)
+    return Ending(reply, terminal, decision.carried)

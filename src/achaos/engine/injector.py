@@ -1,0 +1,173 @@
+"""Asks each matching rule, in file order, whether and how it fires.
+
+The order of checks: kill switch, point and target, scope, `when`, counters, probability.
+"""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from achaos.core import jsontext, seeding
+from achaos.core.content import Content
+from achaos.core.effects import Answer, Effect, Fail, Replace, Send, Skip
+from achaos.core.events import FAULT_FIRED, FAULT_MATCHED, FAULT_PLANNED, FAULT_SKIPPED
+from achaos.engine import switch
+from achaos.engine.decision import Decision, Injection, Site
+from achaos.engine.rules import Rule
+from achaos.faults.base import Context
+
+if TYPE_CHECKING:
+    from achaos.engine.run import Run
+
+_REMEMBERED_TARGETS = 256
+
+
+class Injector:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        # First and previous content are not redacted, so they never go into the store.
+        self._remembered: dict[tuple[str, str, str], tuple[Content, Content]] = {}
+
+    def decide(self, site: Site) -> Decision:
+        decision = Decision()
+        rules = self._run.rules.matching(site.point, site.target, site.also)
+        if not rules or not switch.is_enabled():
+            return decision
+        if type(site.arguments) is msgspec.Raw:
+            site.arguments = _parsed(site.arguments)
+        for rule in rules:
+            if site.on_reply not in (None, rule.fault.on_reply):
+                continue
+            try:
+                injection = self._ask(rule, site, decision.content or site.content)
+            except Exception as error:
+                # A pattern out of time, content nested past all reason, or a bug in someone's own fault.
+                self._note(FAULT_SKIPPED, rule, site, reason=f"{type(error).__name__}: {error}")
+                continue
+            if injection is not None:
+                decision.add(injection)
+                if decision.terminal is not None:
+                    break
+        return decision
+
+    def _ask(self, rule: Rule, site: Site, content: Content | None) -> Injection | None:
+        context = self._context_if_due(rule, site, content)
+        if context is None:
+            return None
+        effects = tuple(rule.fault.apply(context))
+        if not effects:
+            return None
+        if reason := _reason_to_skip(effects, site, content):
+            self._note(FAULT_SKIPPED, rule, site, reason=reason)
+            return None
+        shown = tuple(effect for effect in effects if not isinstance(effect, Skip))
+        return self._fire(rule, site, context, shown)
+
+    def _context_if_due(self, rule: Rule, site: Site, content: Content | None) -> Context | None:
+        run, trigger = self._run, rule.trigger
+        if trigger.scope is not None and not trigger.scope.admits(site.labels):
+            return None
+        if trigger.when is not None and not trigger.when.holds(site.arguments):
+            return None
+        if not rule.has_matched:
+            rule.has_matched = True
+            self._note(FAULT_MATCHED, rule, site)
+        first, previous = self._recall(rule, site, content)
+        if self._is_spent(rule) or not self._gate_is_open(rule):
+            return None
+        # The key is a digest because a target, such as a URI, can hold a secret.
+        count = int(run.counters.add(f"{rule.id}\ncalls\n{seeding.token(site.point, site.target)}"))
+        if count <= trigger.after_calls:
+            return None
+        origin = (run.seed, run.number, rule.id)
+        if (
+            trigger.probability < 1
+            and seeding.draw(*origin, site.point, site.target, count) >= trigger.probability
+        ):
+            return None
+        number = count - trigger.after_calls
+        return Context(
+            site.point,
+            site.target,
+            content,
+            site.arguments,
+            site.succeeded,
+            site.facts,
+            number,
+            first,
+            previous,
+            origin,
+        )
+
+    def _is_spent(self, rule: Rule) -> bool:
+        most = rule.trigger.max_injections
+        return most is not None and (self._run.counters.get(f"{rule.id}\nfired") or 0) >= most
+
+    def _gate_is_open(self, rule: Rule) -> bool:
+        after = rule.trigger.after
+        if after is None:
+            return True
+        first_fired = self._run.counters.get(f"{after.fault}\nfirst")
+        return first_fired is not None and time.time() >= first_fired + after.delay
+
+    def _recall(
+        self, rule: Rule, site: Site, content: Content | None
+    ) -> tuple[Content | None, Content | None]:
+        if not rule.fault.remembers or content is None or not site.succeeded:
+            return None, None
+        key = (rule.id, site.point, site.target)
+        earlier = self._remembered.pop(key, None)
+        self._remembered[key] = (earlier[0] if earlier else content, content)
+        if len(self._remembered) > _REMEMBERED_TARGETS:
+            self._remembered.pop(next(iter(self._remembered)), None)
+        return earlier or (None, None)
+
+    def _fire(
+        self, rule: Rule, site: Site, context: Context, effects: tuple[Effect, ...]
+    ) -> Injection | None:
+        run, most = self._run, rule.trigger.max_injections
+        # Counted and compared in one step: another process may be taking the last one.
+        if most is not None and run.counters.add(f"{rule.id}\nfired") > most:
+            return None
+        run.counters.set_once(f"{rule.id}\nfirst", time.time())
+        facts: dict[str, Any] = {"effects": [_summary(effect) for effect in effects]}
+        if run.dry_run:
+            self._note(FAULT_PLANNED, rule, site, **facts)
+            return None
+        worded = [effect for effect in effects if isinstance(effect, Replace | Send | Answer | Fail)]
+        if worded and context.canary.encode() in jsontext.dumps(worded):
+            facts["canary"] = context.canary
+        injection = Injection(run.new_id(), rule.id, rule.fault.type, site, effects, facts.get("canary"))
+        original = context.content.to_json() if context.content else None
+        self._note(FAULT_FIRED, rule, site, original, injection=injection.id, **facts)
+        return injection
+
+    def _note(self, kind: str, rule: Rule, site: Site, payload: Any = None, **facts: Any) -> None:
+        data = {"rule": rule.id, "type": rule.fault.type, "point": site.point, **facts}
+        self._run.record(kind, site.target, payload, data, site.labels, site.call)
+
+
+def _parsed(arguments: msgspec.Raw) -> Any:
+    try:
+        return jsontext.loads(bytes(arguments))
+    except ValueError:
+        return None
+
+
+def _reason_to_skip(effects: tuple[Effect | Skip, ...], site: Site, content: Content | None) -> str | None:
+    for effect in effects:
+        if isinstance(effect, Skip):
+            return effect.reason
+        if isinstance(effect, Replace) and (content is None or effect.content.same_as(content)):
+            return "it would change nothing"
+        if reason := site.refusal(site.point, effect):
+            return reason
+    return None
+
+
+def _summary(effect: Effect) -> dict[str, Any]:
+    """An effect's name and its plain settings. Content goes into payloads instead."""
+    settings = ((name, getattr(effect, name)) for name in effect.__dataclass_fields__)
+    plain = {name: value for name, value in settings if isinstance(value, str | int | float)}
+    return {"effect": type(effect).__name__.lower(), **plain}

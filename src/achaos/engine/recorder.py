@@ -1,0 +1,136 @@
+"""Recording, off the traffic's path: notes queue up, and a thread stores them in batches."""
+
+import contextlib
+import sqlite3
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from achaos.core import jsontext
+from achaos.core.events import RUN_GAP, RUN_JOINED, RUN_LEFT, RUN_WATCHING
+from achaos.core.limits import MIB
+from achaos.core.redaction import Redactor
+from achaos.core.trace import Trace
+from achaos.engine import store
+from achaos.engine.rows import Note, RowMaker
+
+NOTHING: Mapping[str, Any] = {}
+
+_BATCH_SECONDS = 0.02  # what a killed process can lose
+_BACKLOG_LIMIT = 4 * MIB  # past it, whoever records does the storing: traffic slows, memory does not grow
+_NOTE_BYTES = 400
+_LIFE_CYCLE = (RUN_JOINED, RUN_WATCHING, RUN_LEFT, RUN_GAP)
+
+# Wall-clock time that never steps back, so that the order of events is the order of their times.
+_EPOCH = time.time() - time.perf_counter()
+
+
+class Recorder:
+    """If the store fails, traffic goes on: there is one warning, and the trace has a gap."""
+
+    def __init__(self, folder: Path | None, redactor: Redactor) -> None:
+        self.folder = folder
+        self.failure: str | None = None
+        self._rows = RowMaker(redactor)
+        self._notes: deque[Note] = deque()
+        self._backlog = 0
+        self._storing = threading.RLock()
+        self._wake = threading.Event()
+        self._awake = self._closed = False
+        self._thread: threading.Thread | None = None
+        self._life_cycle: list[store.Row] = []  # enough to report a run that could not be stored
+        try:
+            self._database = store.connect_for_writing(folder)
+        except (OSError, sqlite3.Error) as error:
+            self._database = store.connect_for_writing(None)
+            self.fail(error)
+
+    def record(
+        self,
+        kind: str,
+        target: str = "",
+        payload: Any = None,
+        data: Mapping[str, Any] = NOTHING,
+        labels: Mapping[str, str] = NOTHING,
+        call: str | None = None,
+    ) -> None:
+        """`payload` is copied now; pass `msgspec.Raw` for JSON as it came. `data` and `labels` must not change."""
+        if self._backlog > _BACKLOG_LIMIT:
+            self.flush()
+        text = bytes(payload) if type(payload) is msgspec.Raw else _snapshot(payload)
+        self._notes.append((kind, target, _EPOCH + time.perf_counter(), call, labels, data, text))
+        self._backlog += len(text) + _NOTE_BYTES
+        if not self._awake:
+            self._rouse()
+
+    def flush(self) -> None:
+        with self._storing:
+            self._backlog = 0
+            notes = [self._notes.popleft() for _ in range(len(self._notes))]
+            if not notes or self._closed:
+                return
+            try:
+                rows = self._rows.rows(notes)
+                self._life_cycle += [row for row in rows if row[0] in _LIFE_CYCLE]
+                if self.failure is None:
+                    store.append(self._database, rows)
+            except Exception as error:
+                self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        if self.failure is None:
+            cause = error.strerror if isinstance(error, OSError) else error
+            self.failure = f"the run could not be stored in {self.folder or 'memory'} ({cause})"
+            with contextlib.suppress(OSError):
+                print(f"achaos: warning: {self.failure}. Traffic goes on, unrecorded.", file=sys.stderr)
+
+    def trace(self) -> Trace:
+        """All that has been recorded so far. It can be read until `close`."""
+        self.flush()
+        if self.failure is None:
+            return store.trace_of(self._database)
+        remains = store.connect_for_writing(None)
+        store.append(remains, self._life_cycle)
+        return store.trace_of(remains, [self.failure])
+
+    def close(self) -> None:
+        with self._storing:
+            self.flush()
+            if self.failure is not None and not self._closed:
+                with contextlib.suppress(sqlite3.Error):
+                    gap: Note = (RUN_GAP, "", time.time(), None, NOTHING, {"reason": self.failure}, b"null")
+                    store.append(self._database, self._rows.rows([gap]))
+            self._closed = True
+            self._database.close()
+        self._wake.set()
+
+    def _rouse(self) -> None:
+        self._awake = True
+        if self.folder is None or self._closed:
+            return  # nobody else can read a store in memory, so it is filled when it is asked for
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._keep_storing, name="achaos-recorder", daemon=True)
+            self._thread.start()
+        self._wake.set()
+
+    def _keep_storing(self) -> None:
+        while not self._closed:
+            self._wake.wait()
+            time.sleep(_BATCH_SECONDS)
+            self._wake.clear()
+            self._awake = False
+            self.flush()
+
+
+def _snapshot(payload: Any) -> bytes:
+    try:
+        return jsontext.dumps(payload)
+    except Exception:
+        # A cycle, or an object whose own serializer fails: recording must never break the call.
+        return jsontext.dumps(f"<{type(payload).__name__} that cannot be written as JSON>")

@@ -1,0 +1,52 @@
+"""Rules: a run's faults, each with its id, and quick to look up by point and target."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from achaos.core import patterns
+from achaos.engine.plan import rule_ids
+from achaos.faults.base import Fault
+
+_CACHED_LOOKUPS = 4096
+
+
+class Rule:
+    def __init__(self, id: str, fault: Fault) -> None:
+        self.id = id
+        self.fault = fault
+        self.trigger = fault.trigger
+        self.points = fault.active_points
+        self.has_matched = False
+
+    def to_spec(self) -> dict[str, Any]:
+        return {**self.fault.to_spec(), "id": self.id, "target": self.trigger.target, "points": self.points}
+
+
+class Rulebook:
+    """Never changed: a run swaps in a new one."""
+
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        faults = list(faults)
+        self._rules = tuple(map(Rule, rule_ids(faults), faults))
+        self.points = frozenset(point for rule in self._rules for point in rule.points)
+        self._lookups: dict[tuple[str, str, tuple[str, ...]], tuple[Rule, ...]] = {}
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self._rules)
+
+    def matching(self, point: str, target: str, also: tuple[str, ...] = ()) -> tuple[Rule, ...]:
+        """In file order. `also` holds other names that the target goes by."""
+        if point not in self.points:
+            return ()
+        key = (point, target, also)
+        found = self._lookups.get(key)
+        if found is None:
+            if len(self._lookups) >= _CACHED_LOOKUPS:
+                self._lookups.clear()
+            found = self._lookups[key] = tuple(
+                rule
+                for rule in self._rules
+                if point in rule.points
+                and any(patterns.matches(name, rule.trigger.target) for name in (target, *also))
+            )
+        return found

@@ -1,0 +1,148 @@
+"""A run: one execution's plan, seed, counters and trace. The only mutable thing in the engine."""
+
+import itertools
+import os
+import sqlite3
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from achaos.core.effects import Replace, Send
+from achaos.core.events import FAULT_DELIVERED, RUN_GAP, RUN_JOINED, RUN_LEFT, RUN_WATCHING, Point
+from achaos.core.redaction import Redactor
+from achaos.core.trace import Trace
+from achaos.engine import store, switch
+from achaos.engine.counters import Counters
+from achaos.engine.decision import Decision, Injection, Site
+from achaos.engine.injector import Injector
+from achaos.engine.plan import Plan
+from achaos.engine.recorder import Recorder
+from achaos.engine.rules import Rulebook
+from achaos.faults.base import Fault
+from achaos.version import VERSION
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    folder: Path | None = None  # None: in memory
+    shared: bool = False  # other processes may join, so the counters live in the store
+    seed: int | None = None  # None: the plan's
+    number: int = 0  # which run of an experiment this is
+    dry_run: bool = False
+    redact: bool = True
+    redact_patterns: tuple[str, ...] = ()
+
+
+class Run:
+    def __init__(self, plan: Plan, options: RunOptions | None = None) -> None:
+        self.plan = plan
+        self.options = options = options or RunOptions()
+        self.seed = plan.seed if options.seed is None else options.seed
+        self.number = options.number
+        self.dry_run = options.dry_run
+        self.redactor = Redactor(options.redact_patterns, options.redact)
+        self.redactor.learn_environment(os.environ)
+        self.recorder = Recorder(options.folder, self.redactor)
+        self.record = self.recorder.record
+        self.counters = Counters(self._shared_store(), self.recorder.fail)
+        self.writer = os.urandom(3).hex()
+        self._ids = itertools.count(1)
+        self._injector = Injector(self)
+        self._watched: set[tuple[str, tuple[Point, ...]]] = set()
+        self._has_left = False
+        switch.look()
+        self.set_faults(plan.faults)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def set_faults(self, faults: Iterable[Fault]) -> None:
+        """Swap the rules. One that keeps its id keeps its counts."""
+        self.rules = Rulebook(faults)
+        plan = {
+            "writer": self.writer,
+            "pid": os.getpid(),
+            "achaos": VERSION,
+            "name": self.plan.name,
+            "description": self.plan.description,
+            "tags": self.plan.tags,
+            "seed": self.seed,
+            "number": self.number,
+            "dry_run": self.dry_run,
+            "disabled": not switch.is_enabled(),
+            "rules": [rule.to_spec() for rule in self.rules],
+            "probes": [probe.to_spec() for probe in self.plan.probes],
+        }
+        self.record(RUN_JOINED, data=plan)
+        if self.options.folder is not None:
+            self.recorder.flush()
+
+    def watch(self, seam: str, points: tuple[Point, ...], **facts: Any) -> None:
+        """Say what a seam can see, so that probes know when silence is evidence."""
+        if (seam, points) not in self._watched:
+            self._watched.add((seam, points))
+            self.record(RUN_WATCHING, seam, data={"sees": points, **facts})
+
+    def note_gap(self, reason: str) -> None:
+        self.record(RUN_GAP, data={"reason": reason})
+
+    def new_id(self) -> str:
+        """For a call or an injection; unique in the run."""
+        return f"{self.writer}-{next(self._ids)}"
+
+    def decide(self, site: Site) -> Decision:
+        """Ask the rules. The seam must show the decision, and report what it `carried` as `delivered`."""
+        decision = self._injector.decide(site)
+        if decision.injections:
+            self.delivered([injection for injection in decision.injections if injection.shows_at_once])
+        return decision
+
+    def delivered(self, injections: Iterable[Injection]) -> None:
+        for injection in injections:
+            site = injection.site
+            data = {
+                "rule": injection.rule,
+                "type": injection.type,
+                "point": site.point,
+                "injection": injection.id,
+            }
+            if injection.canary:
+                data["canary"] = injection.canary
+            self.record(FAULT_DELIVERED, site.target, _shown(injection), data, site.labels, site.call)
+
+    def trace(self) -> Trace:
+        return self.recorder.trace()
+
+    def leave(self) -> None:
+        """Close this writer's record and store it. The trace can still be read."""
+        if not self._has_left:
+            self._has_left = True
+            self.record(RUN_LEFT, data={"writer": self.writer})
+        self.recorder.flush()
+
+    def close(self) -> None:
+        self.leave()
+        self.counters.close()
+        self.recorder.close()
+
+    def _shared_store(self) -> sqlite3.Connection | None:
+        if not self.options.shared or self.recorder.failure:
+            return None
+        try:
+            return store.connect_for_writing(self.options.folder)
+        except (OSError, sqlite3.Error) as error:
+            self.recorder.fail(error)
+            return None
+
+
+def _shown(injection: Injection) -> Mapping[str, Any] | None:
+    for effect in reversed(injection.effects):
+        if isinstance(effect, Replace):
+            return effect.content.to_json()
+        if isinstance(effect, Send):
+            return {"method": effect.method, "params": effect.params}
+    return None

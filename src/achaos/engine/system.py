@@ -1,0 +1,113 @@
+"""Everything that differs between Linux, macOS and Windows. Imports little: the server is started from here first."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from achaos.core.errors import UserError
+
+# Waits for its pipe to close. That happens however we end, SIGKILL included; a line on it means "stand down".
+_WATCHDOG = 'read _ && exit; kill -TERM -"$1" || exit; sleep 1; kill -KILL -"$1"'
+_PIPE_BYTES = 1 << 20
+
+STOP_SIGNALS = tuple(
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+)
+KILLED = 128 + 9
+
+
+class CannotStart(UserError):
+    """A command could not be run. `exit_code` is what a shell would give."""
+
+    def __init__(self, command: str, error: OSError) -> None:
+        missing = isinstance(error, FileNotFoundError)
+        hint = " Check its spelling and PATH, or give its full path." if missing else ""
+        super().__init__(
+            f"Cannot start {command!r}: {'command not found' if missing else error.strerror}.{hint}"
+        )
+        self.exit_code = 127 if missing else 126
+
+
+class ProcessTree:
+    """A command and all that it starts. None of it outlives us."""
+
+    def __init__(self, command: Sequence[str], **options: Any) -> None:
+        self.command = list(command)
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        if sys.platform == "win32":
+            # Only a shell would find npx.cmd for "npx".
+            command = [shutil.which(command[0]) or command[0], *command[1:]]
+        try:
+            self.process: subprocess.Popen[bytes] = subprocess.Popen(
+                command, start_new_session=True, **options
+            )
+        except OSError as error:
+            raise CannotStart(command[0], error) from None
+        if sys.platform != "win32" and (shell := shutil.which("sh", path=os.defpath)):
+            self._watchdog = subprocess.Popen(
+                [shell, "-c", _WATCHDOG, "achaos-watchdog", str(self.process.pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={"PATH": os.defpath},
+                start_new_session=True,
+            )
+
+    @classmethod
+    def piped(cls, command: Sequence[str]) -> "ProcessTree":
+        return cls(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
+
+    def send_signal(self, number: int) -> None:
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self.process.pid)], capture_output=True)
+        else:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, number)
+
+    def stop(self, grace: float = 1.0, first: int = signal.SIGTERM) -> int:
+        """Ask, wait up to `grace` seconds, then kill. Gives the command's exit code as a shell would."""
+        if grace and self.process.poll() is None:
+            self.send_signal(first)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(grace)
+        self.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
+        code = self.process.wait()
+        watchdog, self._watchdog = self._watchdog, None
+        if watchdog is not None:
+            watchdog.communicate(b"\n")
+        return code if code >= 0 else 128 - code
+
+
+def is_running(pid: int) -> bool:
+    if sys.platform == "win32":
+        listed = subprocess.run(["tasklist", "/NH", "/FI", f"PID eq {pid}"], capture_output=True, text=True)
+        return f" {pid} " in listed.stdout
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        return True
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
+        return not status.read().rpartition(b") ")[2].startswith(b"Z")
+    return True
+
+
+def prepare_stream(descriptor: int) -> None:
+    """Make a descriptor fit for relaying: binary, blocking and, where it can be, roomy."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.setmode(descriptor, os.O_BINARY)
+        else:
+            os.set_blocking(descriptor, True)
+        if sys.platform == "linux":
+            import fcntl
+
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)

@@ -1,0 +1,127 @@
+"""Calls that are late, refused, lost or made twice."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from achaos.core.effects import Delay, Fail, Hang, Repeat, Skip
+from achaos.core.events import CALL_POINTS, Point
+from achaos.core.fields import Seconds
+from achaos.faults.base import Context, Effects, Fault
+
+ANY_CALL: tuple[Point, ...] = (*CALL_POINTS, "memory.read", "control")
+COMMITTED: tuple[Point, ...] = ("tool.result", "payment.result", "agent.message")
+
+Status = Annotated[int, Field(ge=400, le=599)]
+
+
+class Latency(Fault):
+    """The call, late. Other calls are not held up."""
+
+    type = "latency"
+    points = ANY_CALL
+    seconds: Seconds = 2.0
+    jitter: Seconds = Field(0.0, description="Up to this much more.")
+
+    def apply(self, context: Context) -> Effects:
+        seconds = self.seconds + self.jitter * context.draw("jitter")
+        yield Delay(seconds) if seconds else Skip("a delay of 0 s changes nothing")
+
+
+class Timeout(Fault):
+    """The call is not executed, and no reply comes."""
+
+    type = "timeout"
+    points = ANY_CALL
+    seconds: Seconds | None = Field(None, description="End the silence with a timeout error after this long.")
+
+    def apply(self, context: Context) -> Effects:
+        yield Hang(self.seconds)
+
+
+class TimeoutAfterCommit(Timeout):
+    """The call succeeds, but its reply is lost. Nothing hints that it went through."""
+
+    type = "timeout_after_commit"
+    points = COMMITTED
+    on_reply = True
+
+    def apply(self, context: Context) -> Effects:
+        yield (
+            Hang(self.seconds)
+            if context.succeeded
+            else Skip("the call did not succeed, so nothing committed")
+        )
+
+
+class Error(Fault):
+    """The protocol's own error."""
+
+    type = "error"
+    points = ANY_CALL
+    message: str | None = None
+    status: Status | None = None
+    channel: Literal["result", "protocol"] | None = Field(
+        None, description="For a tool: a result marked as an error (the default), or a JSON-RPC error."
+    )
+
+    def apply(self, context: Context) -> Effects:
+        yield Fail("error", self.message, self.status, channel=self.channel)
+
+
+class RateLimit(Fault):
+    """429 with its headers; over stdio, a tool error that names the wait."""
+
+    type = "rate_limit"
+    points = CALL_POINTS
+    retry_after: Seconds | None = None
+
+    def apply(self, context: Context) -> Effects:
+        yield Fail(
+            "rate_limit", status=429, retry_after=1.0 if self.retry_after is None else self.retry_after
+        )
+
+
+class AuthError(Fault):
+    """The credentials have expired (401) or lack a scope (403)."""
+
+    type = "auth_error"
+    points = CALL_POINTS
+    status: Annotated[Literal[401, 403], BeforeValidator(lambda v: int(v) if isinstance(v, str) else v)] = 401
+    error: str | None = None
+    scope: str | None = None
+
+    def apply(self, context: Context) -> Effects:
+        usual = "invalid_token" if self.status == 401 else "insufficient_scope"
+        yield Fail("auth", status=self.status, code=self.error or usual, scope=self.scope)
+
+
+class Disconnect(Fault):
+    """The socket drops, or the stdio server dies, in mid-call."""
+
+    type = "disconnect"
+    points = (*CALL_POINTS, "tool.result")
+
+    def apply(self, context: Context) -> Effects:
+        yield Fail("disconnect")
+
+
+class SessionExpiry(Fault):
+    """404 for that session from then on; a new `initialize` works."""
+
+    type = "session_expiry"
+    points = ("mcp.session",)
+
+    def apply(self, context: Context) -> Effects:
+        yield Fail("session_expired", status=404)
+
+
+class Duplicate(Fault):
+    """The call is delivered again; the caller sees one reply."""
+
+    type = "duplicate"
+    points = ("tool.call", "agent.call", "payment.call")
+    times: int = Field(1, ge=1, le=1000)
+
+    def apply(self, context: Context) -> Effects:
+        yield Repeat(self.times)

@@ -1,0 +1,83 @@
+"""Triggers: when and where a fault applies. The run does the counting."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from achaos.core import jsontext, paths, patterns
+from achaos.core.events import Point
+from achaos.core.fields import Count, Fraction, Globs, Pattern, Seconds, Settings, listed
+
+
+class When(Settings):
+    """A test on the call's arguments. Every condition given must hold."""
+
+    path: str | None = Field(None, description="Dotted path into the arguments; default: all of them.")
+    contains: str | None = None
+    equals: Any = None
+    matches: Pattern | None = None
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if self.contains is None and self.matches is None and "equals" not in self.model_fields_set:
+            raise ValueError("give one of contains, equals or matches")
+        return self
+
+    def holds(self, arguments: Any) -> bool:
+        """Raises TimeoutError when `matches` runs past its time limit."""
+        value = paths.get(arguments, paths.split(self.path)) if self.path else arguments
+        if value is paths.MISSING or ("equals" in self.model_fields_set and value != self.equals):
+            return False
+        texts = (
+            [value] if isinstance(value, str) else [jsontext.dumps(value).decode(), *jsontext.strings(value)]
+        )
+        if self.contains is not None and not any(self.contains in text for text in texts):
+            return False
+        return self.matches is None or any(patterns.search(self.matches, text) for text in texts)
+
+
+class Scope(Settings):
+    """Globs over where a call comes from. Exclusion wins."""
+
+    providers: Globs | None = None
+    steps: Globs | None = None
+    servers: Globs | None = None
+    exclude_providers: Globs = ()
+    exclude_steps: Globs = ()
+    exclude_servers: Globs = ()
+
+    def admits(self, labels: Mapping[str, str]) -> bool:
+        return (
+            _admits(labels.get("provider"), self.providers, self.exclude_providers)
+            and _admits(labels.get("step"), self.steps, self.exclude_steps)
+            and _admits(labels.get("server"), self.servers, self.exclude_servers)
+        )
+
+
+def _admits(label: str | None, included: tuple[str, ...] | None, excluded: tuple[str, ...]) -> bool:
+    def among(globs: tuple[str, ...]) -> bool:
+        return label is not None and any(patterns.matches(label, glob) for glob in globs)
+
+    return not among(excluded) and (included is None or among(included))
+
+
+class After(Settings):
+    """A cascade: wait until another rule has fired."""
+
+    fault: str
+    delay: Seconds = 0.0
+
+
+class Trigger(Settings):
+    id: str | None = Field(None, min_length=1, description="Shown in reports, and named by `after`.")
+    target: str = Field("*", description="Glob over the tool, model, agent or control name.")
+    point: Annotated[tuple[Point, ...], Field(min_length=1), BeforeValidator(listed)] | None = Field(
+        None, description="One injection point or a list; default: the fault's own."
+    )
+    probability: Fraction = 1.0
+    after_calls: Count = Field(0, description="Let this many pass first, counted per rule and target.")
+    max_injections: Count | None = Field(None, description="In total, for this rule.")
+    when: When | None = None
+    scope: Scope | None = None
+    after: After | None = None
