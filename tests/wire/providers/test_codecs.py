@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from achaos.core.content import ToolCall
 from achaos.wire import sse
-from achaos.wire.providers import CODECS, ModelRequest, Problem, Reply, ToolUse, Usage, recognise
+from achaos.wire.providers import CODECS, ModelRequest, Problem, Reply, Usage, recognise
 
 CHAT, RESPONSES, MESSAGES, GEMINI = CODECS
 every_codec = pytest.mark.parametrize("codec", CODECS, ids=lambda codec: codec.api)
@@ -57,7 +58,7 @@ def test_other_paths_are_unknown(path):
     text=st.text(max_size=60), arguments=st.lists(st.dictionaries(st.text(max_size=4), st.text()), max_size=3)
 )
 def test_a_reply_survives_rendering_and_streaming(codec, text, arguments):
-    uses = tuple(ToolUse(f"c{n}", "tool", json.dumps(each)) for n, each in enumerate(arguments))
+    uses = tuple(ToolCall(f"c{n}", "tool", json.dumps(each)) for n, each in enumerate(arguments))
     body = codec.render(Reply(text, uses, Usage(30, 7, 10)), STREAMED)
     events = events_of(codec.stream(body, STREAMED))
     assert any(map(codec.ends, events))
@@ -91,7 +92,7 @@ def test_no_shape_of_json_raises(bodies):
         assert isinstance(codec.error_in(body), str | None)
         assert isinstance(codec.ends(body), bool)
         whole = codec.assemble(copy.deepcopy(bodies))
-        codec.write_reply(whole, Reply("new", (ToolUse("c", "t"),)))
+        codec.write_reply(whole, Reply("new", (ToolCall("c", "t", "{}"),)))
         assert all(isinstance(event, dict) for event in events_of(codec.stream(whole, STREAMED)))
 
 
@@ -160,7 +161,7 @@ def test_chat_calls_that_all_claim_index_zero_stay_apart():
     body = CHAT.assemble(
         [{"choices": [{"delta": {"role": "assistant", "tool_calls": [call]}}]} for call in calls]
     )
-    assert CHAT.read_reply(body).tool_uses == (ToolUse("a", "a"), ToolUse("b", "b"))
+    assert CHAT.read_reply(body).tool_uses == (ToolCall("a", "a", "{}"), ToolCall("b", "b", "{}"))
     assert body["choices"][0]["message"]["role"] == "assistant"
 
 

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from achaos.core.content import ToolCall
 from achaos.wire.providers.anthropic import Messages
 from achaos.wire.providers.codec import Codec
 from achaos.wire.providers.gemini import GenerateContent
@@ -14,7 +15,6 @@ from achaos.wire.providers.view import (
     Reply,
     ToolDefinition,
     ToolResult,
-    ToolUse,
     Turn,
     Usage,
 )
@@ -28,12 +28,12 @@ __all__ = [
     "Reply",
     "ToolDefinition",
     "ToolResult",
-    "ToolUse",
     "Turn",
     "Usage",
     "recognise",
 ]
 
+ToolUse = ToolCall
 CODECS: tuple[Codec, ...] = (ChatCompletions(), Responses(), Messages(), GenerateContent())
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from achaos.core.content import ToolCall
 from achaos.wire.providers import failures
 from achaos.wire.providers.codec import Codec, definition, name_results, replace_calls
 from achaos.wire.providers.shapes import (
@@ -28,7 +29,6 @@ from achaos.wire.providers.view import (
     Reply,
     Role,
     ToolResult,
-    ToolUse,
     Turn,
     Usage,
 )
@@ -135,7 +135,7 @@ class Messages(Codec):
         blocks = as_objects(body.get("content"))
         body["content"] = with_text(blocks, _blocks(body, "text"), text, {"type": "text"})
 
-    def _write_tool_uses(self, body: Json, uses: Sequence[ToolUse], streamed: bool) -> None:
+    def _write_tool_uses(self, body: Json, uses: Sequence[ToolCall], streamed: bool) -> None:
         new = [
             {"type": "tool_use", "id": use.id, "name": use.name, "input": _input(use.arguments, streamed)}
             for use in uses
@@ -165,10 +165,10 @@ def _result(block: Json) -> ToolResult:
     return ToolResult(call_id, "", text, block.get("is_error") is True, block, "content")
 
 
-def _use(block: Json) -> ToolUse:
+def _use(block: Json) -> ToolCall:
     given = block.get("input", {})
     arguments = given if isinstance(given, str) else dump(given)
-    return ToolUse(as_text(block.get("id")), as_text(block.get("name")), arguments)
+    return ToolCall(as_text(block.get("id")), as_text(block.get("name")), arguments)
 
 
 def _input(arguments: str, streamed: bool) -> Json | str:

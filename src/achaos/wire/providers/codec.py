@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from achaos.core.content import ToolCall
 from achaos.wire.providers.shapes import as_object, as_text
 from achaos.wire.providers.view import (
     HttpAnswer,
@@ -17,7 +18,6 @@ from achaos.wire.providers.view import (
     Problem,
     Reply,
     ToolDefinition,
-    ToolUse,
     Turn,
     Usage,
 )
@@ -90,7 +90,7 @@ class Codec(ABC):
     def _write_text(self, body: Json, text: str) -> None: ...
 
     @abstractmethod
-    def _write_tool_uses(self, body: Json, uses: Sequence[ToolUse], streamed: bool) -> None: ...
+    def _write_tool_uses(self, body: Json, uses: Sequence[ToolCall], streamed: bool) -> None: ...
 
 
 def definition(holder: Json, *schema_keys: str) -> ToolDefinition:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from achaos.core.content import ToolCall
 from achaos.wire.providers import failures
 from achaos.wire.providers.codec import Codec, definition, replace_calls
 from achaos.wire.providers.shapes import (
@@ -27,7 +28,6 @@ from achaos.wire.providers.view import (
     Reply,
     Role,
     ToolResult,
-    ToolUse,
     Turn,
     Usage,
 )
@@ -120,7 +120,7 @@ class GenerateContent(Codec):
         signed = [part for part in parts if part.get("thoughtSignature") and part not in kept]
         child(candidate, "content")["parts"] = kept + signed
 
-    def _write_tool_uses(self, body: Json, uses: Sequence[ToolUse], streamed: bool) -> None:
+    def _write_tool_uses(self, body: Json, uses: Sequence[ToolCall], streamed: bool) -> None:
         candidate = _candidate(body)
         parts = _parts(candidate)
         calls = [{"id": use.id, "name": use.name, "args": load(use.arguments)} for use in uses]
@@ -157,9 +157,9 @@ def _members(parts: list[Json], name: str) -> list[Json]:
     return as_objects([_field(part, name) for part in parts if "text" not in part])
 
 
-def _uses(parts: list[Json]) -> tuple[ToolUse, ...]:
+def _uses(parts: list[Json]) -> tuple[ToolCall, ...]:
     return tuple(
-        ToolUse(as_text(call.get("id")), as_text(call.get("name")), dump(call.get("args") or {}))
+        ToolCall(as_text(call.get("id")), as_text(call.get("name")), dump(call.get("args") or {}))
         for call in _members(parts, "functionCall")
     )
 

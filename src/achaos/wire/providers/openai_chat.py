@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from achaos.core.content import ToolCall
 from achaos.wire import sse
 from achaos.wire.providers import failures
 from achaos.wire.providers.codec import Codec, definition, name_results, replace_calls
@@ -27,7 +28,6 @@ from achaos.wire.providers.view import (
     Reply,
     Role,
     ToolResult,
-    ToolUse,
     Turn,
     Usage,
 )
@@ -125,7 +125,7 @@ class ChatCompletions(Codec):
     def _write_text(self, body: Json, text: str) -> None:
         child(_choice(body), "message")["content"] = text
 
-    def _write_tool_uses(self, body: Json, uses: Sequence[ToolUse], streamed: bool) -> None:
+    def _write_tool_uses(self, body: Json, uses: Sequence[ToolCall], streamed: bool) -> None:
         choice = _choice(body)
         message = child(choice, "message")
         calls = as_objects(message.pop("tool_calls", None))
@@ -150,17 +150,17 @@ def _turn(message: Json) -> Turn:
     return Turn("tool", tool_results=(ToolResult(call_id, name, text, False, message, "content"),))
 
 
-def _uses(message: Json) -> tuple[ToolUse, ...]:
+def _uses(message: Json) -> tuple[ToolCall, ...]:
     if "tool_calls" not in message:
         return ()
     return tuple(_use(call) for call in as_objects(message["tool_calls"]) if "function" in call)
 
 
-def _use(call: Json) -> ToolUse:
+def _use(call: Json) -> ToolCall:
     function = as_object(call["function"])
     arguments = function.get("arguments", "")
     text = arguments if isinstance(arguments, str) else dump(arguments)
-    return ToolUse(as_text(call.get("id")), as_text(function.get("name")), text)
+    return ToolCall(as_text(call.get("id")), as_text(function.get("name")), text)
 
 
 def _usage(usage: object) -> Usage | None:

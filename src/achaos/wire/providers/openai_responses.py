@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 
+from achaos.core.content import ToolCall
 from achaos.wire.providers import failures
 from achaos.wire.providers.codec import Codec, definition, name_results, replace_calls
 from achaos.wire.providers.openai_chat import role_of
@@ -24,7 +25,6 @@ from achaos.wire.providers.view import (
     Problem,
     Reply,
     ToolResult,
-    ToolUse,
     Turn,
     Usage,
 )
@@ -119,7 +119,7 @@ class Responses(Codec):
         if "output_text" in body:
             body["output_text"] = text
 
-    def _write_tool_uses(self, body: Json, uses: Sequence[ToolUse], streamed: bool) -> None:
+    def _write_tool_uses(self, body: Json, uses: Sequence[ToolCall], streamed: bool) -> None:
         old = _items(body, "function_call")
         new: list[Json] = [{"call_id": use.id, "name": use.name, "arguments": use.arguments} for use in uses]
         for item in new[len(old) :]:
@@ -151,8 +151,8 @@ def _text_parts(body: Json) -> list[Json]:
     return [part for part in parts if part.get("type") == "output_text"]
 
 
-def _use(item: Json) -> ToolUse:
-    return ToolUse(as_text(item.get("call_id")), as_text(item.get("name")), as_text(item.get("arguments")))
+def _use(item: Json) -> ToolCall:
+    return ToolCall(as_text(item.get("call_id")), as_text(item.get("name")), as_text(item.get("arguments")))
 
 
 def _usage(usage: object) -> Usage | None:

@@ -1,12 +1,12 @@
 """Reading JSON of any shape without raising, and small pieces that every codec writes alike."""
 
-import json
 import math
 import re
 import secrets
 from collections.abc import Iterator
 from typing import Any
 
+from achaos.core import jsontext
 from achaos.wire import sse
 from achaos.wire.providers.view import Json
 
@@ -44,14 +44,14 @@ def text_of(content: object) -> str:
 
 
 def dump(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
+    return jsontext.dumps(value).decode()
 
 
 def load(text: str | bytes) -> Any:
     """The value of JSON text, or None."""
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return jsontext.loads(text)
+    except ValueError:
         return None
 
 

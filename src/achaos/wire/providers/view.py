@@ -3,18 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from achaos.core.content import ToolCall
+
 Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
 ProblemKind = Literal["rate_limit", "quota", "auth", "forbidden", "overloaded", "context_length", "error"]
-
-
-@dataclass(frozen=True, slots=True)
-class ToolUse:
-    """The model asks for a tool. `arguments` is JSON text, and may be broken."""
-
-    id: str
-    name: str
-    arguments: str = "{}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +36,7 @@ class ToolDefinition:
 class Turn:
     role: Role
     text: str = ""
-    tool_uses: tuple[ToolUse, ...] = ()
+    tool_uses: tuple[ToolCall, ...] = ()
     tool_results: tuple[ToolResult, ...] = ()
 
 
@@ -82,7 +75,7 @@ class Reply:
     """A model's answer. `usage` is None when the provider did not state it."""
 
     text: str = ""
-    tool_uses: tuple[ToolUse, ...] = ()
+    tool_uses: tuple[ToolCall, ...] = ()
     usage: Usage | None = None
     model: str = ""
 
