@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.txt
 UV := .tools/uv/bin/uv
-NODE_READY := tests/node/node_modules/.ready
+NODE_READY := tests/node/node_modules/.ready tests/conformance/node_modules/.ready
 
 .PHONY: help demo test quick lint bench lock setup
 
@@ -49,6 +49,6 @@ $(UV):
 	@touch $@
 
 # Not `npm ci`, which would first delete what is installed.
-$(NODE_READY): tests/node/package.json tests/node/package-lock.json
-	cd tests/node && { npm ls >/dev/null 2>&1 || npm install --no-save --loglevel error; }
+%/node_modules/.ready: %/package.json %/package-lock.json
+	cd $* && { npm ls >/dev/null 2>&1 || npm install --no-save --loglevel error; }
 	@touch $@
