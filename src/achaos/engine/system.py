@@ -14,6 +14,7 @@ from achaos.core.errors import UserError
 # Waits for its pipe to close. That happens however we end, SIGKILL included; a line on it means "stand down".
 _WATCHDOG = 'read _ && exit; kill -TERM -"$1" || exit; sleep 1; kill -KILL -"$1"'
 _PIPE_BYTES = 1 << 20
+_OPEN_FILES = 10240  # the most that macOS grants
 
 STOP_SIGNALS = tuple(
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
@@ -111,3 +112,15 @@ def prepare_stream(descriptor: int) -> None:
             import fcntl
 
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
+def allow_many_open_files() -> None:
+    """A relayed stream takes two descriptors, and a shell's usual limit is 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < wanted:
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -37,10 +37,10 @@ def test_leaving_loopback_takes_a_flag(text):
 
 
 def test_settings_come_from_variables(monkeypatch):
-    monkeypatch.setenv("ACHAOS_MAX_SESSIONS", "3")
+    monkeypatch.setenv("ACHAOS_MAX_HEADERS", "3KiB")
     monkeypatch.setenv("ACHAOS_MAX_SEND_SECONDS", "0.5")
     monkeypatch.setenv("ACHAOS_ALLOWED_HOSTS", "A.invalid, b.invalid")
-    limits = HttpLimits(max_sessions=3, max_send_seconds=0.5)
+    limits = HttpLimits(max_header_bytes=3072, max_send_seconds=0.5)
     assert Listen.parse("0") == Listen(allowed_hosts=("a.invalid", "b.invalid"), limits=limits)
 
 
@@ -48,7 +48,7 @@ def test_settings_come_from_variables(monkeypatch):
 def test_a_bad_limit_names_its_variable(monkeypatch, text):
     monkeypatch.setenv("ACHAOS_MAX_SEND_SECONDS", text)
     with pytest.raises(UserError, match="ACHAOS_MAX_SEND_SECONDS"):
-        HttpLimits.from_environment()
+        HttpLimits()
 
 
 @pytest.mark.parametrize(

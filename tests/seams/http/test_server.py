@@ -120,7 +120,7 @@ def test_an_offer_to_upgrade_is_declined_and_the_body_kept(url):
 
 @pytest.mark.parametrize(("coding", "compress"), COMPRESSORS.items())
 def test_compressed_requests_are_decoded_within_the_limit(client, monkeypatch, coding, compress):
-    monkeypatch.setenv("ACHAOS_MAX_MESSAGE_BYTES", "5000")
+    monkeypatch.setenv("ACHAOS_MAX_MESSAGE", "5000")
     headers = {"content-encoding": coding}
     assert client.post("/", content=compress(b"a" * 5000), headers=headers).content == b"a" * 5000
     assert client.post("/", content=compress(b"a" * 200_000), headers=headers).status_code == 413

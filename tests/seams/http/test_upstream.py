@@ -105,13 +105,13 @@ async def test_other_redirects_are_errors(url):
 
 @pytest.mark.parametrize("coding", COMPRESSORS)
 async def test_compressed_replies_are_decoded_and_limited(url, coding, monkeypatch):
-    monkeypatch.setenv("ACHAOS_MAX_MESSAGE_BYTES", "5000")
+    monkeypatch.setenv("ACHAOS_MAX_MESSAGE", "5000")
     async with Upstream(url) as upstream:
         with await upstream.send("GET", upstream.at(f"/coded/{coding}"), []) as reply:
             assert (reply.headers, await reply.read()) == ([], b"plain" * 1000)
-    monkeypatch.setenv("ACHAOS_MAX_MESSAGE_BYTES", "4999")
+    monkeypatch.setenv("ACHAOS_MAX_MESSAGE", "4999")
     async with Upstream(url) as upstream:
-        with pytest.raises(UpstreamError, match="larger than 4999"):
+        with pytest.raises(UpstreamError, match="larger than 4,999"):
             await seen_by(upstream, upstream.at(f"/coded/{coding}"))
 
 

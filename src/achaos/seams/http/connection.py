@@ -11,8 +11,9 @@ from uvicorn import Config
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
+from achaos.core.limits import spelled
 from achaos.seams.http import guard, headers
-from achaos.seams.http.exchange import DROP, JSON, Refusal
+from achaos.seams.http.exchange import CONNECTION, DROP, JSON, Refusal
 from achaos.seams.http.listen import Listen
 
 # Closing a socket with unread input resets it, and the client would never see why it was refused.
@@ -29,6 +30,7 @@ class Connection(HttpToolsProtocol):
         self._inner_app, self.app = self.app, self._run_app
         self._handler: asyncio.Task[Any] | None = None
         self._deadline: asyncio.TimerHandle | None = None
+        self._notes: dict[object, Any] = {}
         self._receiving = False
         self._refused = False
         self._framing_bytes = 0  # received since the last byte of a body
@@ -49,6 +51,7 @@ class Connection(HttpToolsProtocol):
         self._clear_deadline()
         self._unset_keepalive_if_required()
         self._cancel_handler()
+        self._notes.clear()
 
     def data_received(self, data: bytes) -> None:
         if self._refused:
@@ -68,6 +71,7 @@ class Connection(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self.scope[DROP] = self.drop  # type: ignore[literal-required]
+        self.scope[CONNECTION] = self._notes  # type: ignore[literal-required]
         self._clear_deadline()
         self._receiving = True
         self._body_bytes = 0
@@ -140,7 +144,7 @@ class Connection(HttpToolsProtocol):
 
     def _headers_too_large(self) -> Refusal:
         limit = self._limits.max_header_bytes
-        return Refusal(431, f"The headers are larger than {limit} bytes (ACHAOS_MAX_HEADER_BYTES).")
+        return Refusal(431, f"The headers are larger than {spelled(limit)} (ACHAOS_MAX_HEADERS).")
 
     def _refuse(self, refusal: Refusal) -> None:
         self._refused = True

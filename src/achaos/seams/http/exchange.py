@@ -5,11 +5,12 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from achaos.core.limits import message_limit, spelled
 from achaos.seams.http import headers as http_headers
 from achaos.seams.http.headers import Headers
-from achaos.seams.http.listen import HttpLimits
 
 DROP = "achaos.drop"  # the key in the ASGI scope of the function that hangs up
+CONNECTION = "achaos.connection"  # and of a dictionary that lasts as long as the socket
 JSON = (b"content-type", b"application/json")
 # Marks an error of our own, as against the upstream's or an injected one.
 _OURS = "achaos: "
@@ -24,7 +25,7 @@ class Refusal(Exception):
 
     @classmethod
     def too_large(cls, limit: int) -> "Refusal":
-        return cls(413, f"The body is larger than {limit} bytes (ACHAOS_MAX_MESSAGE_BYTES).")
+        return cls(413, f"The body is larger than {spelled(limit)} (ACHAOS_MAX_MESSAGE).")
 
     def body(self) -> bytes:
         """`error.message` is where the model providers' SDKs look."""
@@ -71,7 +72,7 @@ class HttpExchange:
         from achaos.seams.http.codings import decode
 
         self.headers = http_headers.without(self.headers, {b"content-encoding", b"content-length"})
-        return decode(body, coding, HttpLimits.from_environment().max_message_bytes)
+        return decode(body, coding, message_limit())
 
     async def respond(self, status: int, headers: Headers, body: bytes = b"") -> None:
         """Sends a whole response, with the right Content-Length."""

@@ -5,30 +5,23 @@ import math
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from achaos.core.errors import UserError
+from achaos.core.limits import KIB, message_limit, size_limit
+
+Number = TypeVar("Number", int, float)
 
 _HOST_AND_PORT = re.compile(r"(?:(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})")
 
 
 @dataclass(frozen=True, slots=True)
 class HttpLimits:
-    """Each is adjusted by the variable of its name: `max_sessions` by ACHAOS_MAX_SESSIONS."""
-
-    max_message_bytes: int = 64 * 2**20
-    max_header_bytes: int = 64 * 2**10
-    max_sessions: int = 4096
-    max_send_seconds: float = 30.0  # for a client to finish sending one request
-
-    @classmethod
-    def from_environment(cls) -> "HttpLimits":
-        given = {}
-        for limit in fields(cls):
-            variable = f"ACHAOS_{limit.name.upper()}"
-            if text := os.environ.get(variable):
-                given[limit.name] = _positive(variable, text, type(limit.default))
-        return cls(**given)  # type: ignore[arg-type]
+    max_message_bytes: int = field(default_factory=message_limit)
+    max_header_bytes: int = field(default_factory=lambda: size_limit("ACHAOS_MAX_HEADERS", 64 * KIB))
+    # How long a client may take to send one request.
+    max_send_seconds: float = field(default_factory=lambda: number_limit("ACHAOS_MAX_SEND_SECONDS", 30.0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +31,7 @@ class Listen:
     host: str = "127.0.0.1"
     port: int = 0
     allowed_hosts: tuple[str, ...] = ()  # further names, as globs, that Host and Origin may carry
-    limits: HttpLimits = field(default_factory=HttpLimits.from_environment)
+    limits: HttpLimits = field(default_factory=HttpLimits)
 
     @classmethod
     def parse(
@@ -74,11 +67,12 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _positive(variable: str, text: str, kind: type) -> float:
+def number_limit(variable: str, default: Number) -> Number:
+    text = os.environ.get(variable, "").strip()
     try:
-        number: float = kind(text)
+        number = type(default)(text or default)
     except ValueError:
         number = 0
     if not 0 < number < math.inf:
-        raise UserError(f"{variable} must be a positive {'whole ' * (kind is int)}number, not {text!r}.")
+        raise UserError(f"{variable} must be a positive number, such as {default:g}, not {text!r}.")
     return number

@@ -15,6 +15,7 @@ from uvicorn import Config
 from uvicorn.server import ServerState
 
 from achaos.core.errors import UserError
+from achaos.engine.system import STOP_SIGNALS, allow_many_open_files
 from achaos.seams.http.connection import Connection
 from achaos.seams.http.listen import Listen
 
@@ -81,6 +82,7 @@ async def listening(app: ASGIApp, listen: Listen, *, grace: float = _GRACE_SECON
         proxy_headers=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
     )
+    allow_many_open_files()
     state = ServerState()
     listener = _bind(listen)
     server = await asyncio.get_running_loop().create_server(
@@ -136,7 +138,7 @@ def _stop_signals() -> Iterator[Callable[[], Awaitable[object]]]:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     previous = {
         number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in STOP_SIGNALS
     }
     try:
         yield stop.wait

@@ -13,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from achaos.core.errors import UserError
+from achaos.core.limits import spelled
 from achaos.seams.http import codings
 from achaos.seams.http import headers as http_headers
 from achaos.seams.http.exchange import Refusal
@@ -94,7 +95,7 @@ class Reply:
 
     def too_large(self) -> UpstreamError:
         return UpstreamError(
-            f"The upstream's reply is larger than {self._limit} bytes (ACHAOS_MAX_MESSAGE_BYTES)."
+            f"The upstream's reply is larger than {spelled(self._limit)} (ACHAOS_MAX_MESSAGE)."
         )
 
 
@@ -105,7 +106,7 @@ class Upstream:
         given = _parse_url(url)
         self.url = given.with_user(None).with_fragment(None)
         self.origin = self.url.origin()
-        self.limits = HttpLimits.from_environment()
+        self.limits = HttpLimits()
         self._added = http_headers.replaced(_basic_auth(given), http_headers.parse_options(headers))
         self._replaced = _SET_HERE | {name for name, _ in self._added}
         self._tls = _trusting(ca_file) if ca_file else True

@@ -1,0 +1,197 @@
+"""The stdio proxy, with recording on and a rule loaded. docs/measurements.md has the method."""
+
+import contextlib
+import itertools
+import json
+import sqlite3
+import statistics
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+
+from achaos.engine.store import open_trace
+from benchmarks.measuring import (
+    CONTENDERS,
+    DIRECT,
+    MEGABYTE,
+    OURS,
+    PEER,
+    PROGRAMS,
+    Scale,
+    interleave,
+    medians,
+)
+from benchmarks.peer import peer_program
+from benchmarks.pipe_client import NoReply, PipeClient
+from benchmarks.table import Check, Row, added_share, times_peer
+from tests.support.cli import proxied
+from tests.support.paths import SERVER_EVERYTHING
+
+QUICK_SERVER = [sys.executable, "-S", str(PROGRAMS / "quick_server.py")]
+ON_ANOTHER_TOOL = {"type": "error", "target": "delete_*", "point": "tool.call"}
+ON_THIS_TOOL = {**ON_ANOTHER_TOOL, "target": "echo", "after_calls": 10**9}
+
+
+class Session:
+    """The three ways to reach a server under one rule. Both proxies read the same file and record."""
+
+    def __init__(self, parent: Path, rule: dict[str, object] = ON_ANOTHER_TOOL) -> None:
+        self.folder = Path(tempfile.mkdtemp(dir=parent))
+        self.run = self.folder / "run"
+        self.faults = self.folder / "faults.yaml"
+        head = {"apiVersion": "agentic-chaos/v1", "kind": "McpProxy", "metadata": {"name": "benchmark"}}
+        self.faults.write_text(json.dumps({**head, "spec": {"faults": [rule]}}))
+
+    def command(self, who: str, server: Sequence[str]) -> Sequence[str]:
+        if who == OURS:
+            program = [Path(sys.executable).with_name("achaos")]
+            return proxied(server, "--faults", self.faults, "--run", self.run, program=program)
+        if who == PEER:
+            trace = self.folder / "trace.json"
+            return proxied(
+                server, "--faults", self.faults, "--trace", trace, program=[peer_program("achaos")]
+            )
+        return server
+
+    @contextlib.contextmanager
+    def client(self, who: str) -> Iterator[PipeClient]:
+        with PipeClient(self.command(who, QUICK_SERVER)) as client:
+            yield client
+        if who == OURS:
+            self.check_recorded(client.calls)
+
+    def check_recorded(self, calls: int) -> None:
+        """Speed counts only if no event was given up for it."""
+        with open_trace(self.run) as trace:
+            recorded = sum(1 for _ in trace.select("tool.call", "tool.result"))
+            assert (recorded, trace.gaps) == (2 * calls, ()), (recorded, calls, trace.gaps)
+
+
+def round_trip_microseconds(session: Session, scale: Scale) -> dict[str, list[float]]:
+    with contextlib.ExitStack() as stack:
+        clients = {who: stack.enter_context(session.client(who)) for who in CONTENDERS}
+        trials = {who: partial(client.round_trips, 500) for who, client in clients.items()}
+        interleave(trials, rounds=1)
+        rounds = interleave(trials, scale(24))
+    return {who: [seconds * 1e6 for seconds in itertools.chain(*rounds[who])] for who in CONTENDERS}
+
+
+def latency(folder: Path, scale: Scale) -> Iterator[Row]:
+    samples = round_trip_microseconds(Session(folder), scale)
+    for name, average in [("median", statistics.median), ("mean", statistics.fmean)]:
+        values = {who: average(samples[who]) for who in CONTENDERS}
+        yield Row(f"Round trip, {name}", "µs", values, added_share(values, at_most=1 / 5))
+    slowest = {who: statistics.quantiles(samples[who], n=100)[-1] for who in CONTENDERS}
+    yield Row("Round trip, 99th percentile", "µs", slowest)
+
+    samples = round_trip_microseconds(Session(folder, ON_THIS_TOOL), scale)
+    values = {who: statistics.median(samples[who]) for who in CONTENDERS}
+    yield Row(
+        "Round trip, median, a rule counting each call", "µs", values, added_share(values, at_most=1 / 5)
+    )
+
+
+def throughput(folder: Path, scale: Scale) -> Iterator[Row]:
+    def trial(who: str) -> float:
+        with Session(folder).client(who) as client:
+            return client.pipelined(scale(20_000))
+
+    values = medians({who: partial(trial, who) for who in CONTENDERS}, rounds=3)
+    yield Row("Pipelined calls", "/s", values, times_peer(values, at_least=15))
+
+
+def large_result(folder: Path, scale: Scale) -> Iterator[Row]:
+    def milliseconds(client: PipeClient, patience: float = 60) -> float:
+        return 1000 * client.large_result(16 * MEGABYTE, patience)
+
+    session = Session(folder)
+    with session.client(DIRECT) as direct, session.client(OURS) as ours:
+        values = medians(
+            {DIRECT: partial(milliseconds, direct), OURS: partial(milliseconds, ours)}, scale(15)
+        )
+    peers: float | str
+    try:
+        with session.client(PEER) as peer:
+            peers = milliseconds(peer, patience=5)
+    except NoReply:
+        peers = "no reply"
+    check = Check(values[OURS] / values[DIRECT], "times direct", at_most=3)
+    yield Row("A 16 MB result", "ms", {**values, PEER: peers}, check)
+
+
+@contextlib.contextmanager
+def store_mostly_locked(run: Path) -> Iterator[None]:
+    """Hold the store's write lock from this process for 2 s, give it up for 0.5 s, and so on."""
+    done = threading.Event()
+
+    def obstruct() -> None:
+        (store,) = run.glob("*.sqlite")
+        with contextlib.closing(sqlite3.connect(store, timeout=60, isolation_level=None)) as database:
+            while not done.wait(0.5):
+                database.execute("BEGIN IMMEDIATE")
+                done.wait(2)
+                database.execute("ROLLBACK")
+
+    with ThreadPoolExecutor(1) as pool:
+        obstruction = pool.submit(obstruct)
+        try:
+            yield
+        finally:
+            done.set()
+        obstruction.result()
+
+
+def peaks_by_half(client: PipeClient, calls: int) -> tuple[float, float]:
+    """The most resident memory in the first half of the calls, and in the second."""
+    with ThreadPoolExecutor(1) as pool:
+        peaks = []
+        for _ in range(2):
+            traffic = pool.submit(client.pipelined, calls // 2)
+            samples = [client.resident_megabytes(QUICK_SERVER)]
+            while not traffic.done():
+                wait([traffic], timeout=0.1)
+                samples.append(client.resident_megabytes(QUICK_SERVER))
+            traffic.result()
+            peaks.append(max(samples))
+    return peaks[0], peaks[1]
+
+
+def memory(folder: Path, scale: Scale) -> Iterator[Row]:
+    calls = scale(200_000)
+    peaks = {}
+    for who in (OURS, PEER):
+        with Session(folder).client(who) as client:
+            peaks[who] = peaks_by_half(client, calls)
+    yield from memory_rows(f"{calls:,} calls", peaks)
+
+    session = Session(folder)
+    with session.client(OURS) as client, store_mostly_locked(session.run):
+        peaks = {OURS: peaks_by_half(client, calls)}
+    yield from memory_rows("the store mostly locked", peaks)
+
+
+def memory_rows(case: str, peaks: dict[str, tuple[float, float]]) -> Iterator[Row]:
+    most = {who: max(halves) for who, halves in peaks.items()}
+    yield Row(f"Peak memory, {case}", "MB", most, Check(most[OURS], "MB", at_most=80))
+    growth = {who: second - first for who, (first, second) in peaks.items()}
+    yield Row(f"Growth in the second half, {case}", "MB", growth, Check(growth[OURS], "MB", at_most=2))
+
+
+def first_reply(folder: Path, scale: Scale) -> Iterator[Row]:
+    def milliseconds(who: str) -> float:
+        with PipeClient(Session(folder).command(who, SERVER_EVERYTHING)) as client:
+            return 1000 * client.first_reply_seconds
+
+    values = medians({who: partial(milliseconds, who) for who in CONTENDERS}, scale(15))
+    check = Check(values[OURS] / values[PEER], "times the peer's", at_most=1)
+    yield Row("First reply from server-everything", "ms", values, check)
+
+
+def measure(scale: Scale) -> Iterator[Row]:
+    for part in (latency, throughput, large_result, memory, first_reply):
+        with tempfile.TemporaryDirectory() as folder:
+            yield from part(Path(folder), scale)
