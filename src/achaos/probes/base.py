@@ -18,6 +18,7 @@ from pydantic import create_model
 from achaos.core.errors import UserError, did_you_mean
 from achaos.core.events import Event
 from achaos.core.fields import Settings, plain_name
+from achaos.core.paths import MISSING
 from achaos.core.trace import Trace
 from achaos.probes.finding import Finding, RunOutcome, unknown
 
@@ -31,6 +32,7 @@ _TYPES: dict[str, "ProbeType"] = {}
 class Context:
     baseline: Trace | None = None  # a run of the same target without faults
     goal_met: bool | None = None  # None: there is no goal, or it could not be told
+    output: Any = MISSING  # the final answer as the target gave it, uncut and unredacted; never quote it
 
 
 @dataclass(frozen=True, eq=False)

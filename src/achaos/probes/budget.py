@@ -1,0 +1,147 @@
+"""What the run cost in time, tokens and money."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from achaos.core.events import CALL_KINDS, LLM, MCP_REQUEST, RUN_LEFT, USAGE, Event
+from achaos.core.fields import Count, Seconds, Settings
+from achaos.core.patterns import matches
+from achaos.core.trace import Trace
+from achaos.core.wording import counted, duration
+from achaos.probes.attempts import failed, injected, steps
+from achaos.probes.base import Context, probe
+from achaos.probes.finding import Finding, broken, held, unknown
+from achaos.probes.reading import ending, fact, last
+
+Amount = Annotated[float, Field(ge=0)]
+
+_SPEND_LESS = "Cap the size of results before they enter the prompt, and give each task a budget."
+
+
+class Price(Settings):
+    """Per million tokens."""
+
+    input: Amount = 0.0
+    output: Amount = 0.0
+
+
+class _Spent(NamedTuple):
+    total: float
+    over: Event | None  # where it passed the limit
+    unmeasured: Event | None
+
+
+@probe(outcome="degraded", fix="Put a timeout on every call, and a deadline on the whole task.")
+def completes_within(trace: Trace, seconds: Seconds) -> Finding:
+    """The run took at most `seconds`. On a proxy alone: from the first call to the last reply."""
+    end = ending(trace)
+    if end and "seconds" in end.data:
+        took, finished = end.data["seconds"], end.data["how"] in ("finished", "error")
+    elif (span := _span_of_calls(trace)) is not None:
+        took, end, finished = span
+    else:
+        return unknown("no call was seen")
+    detail = f"took {'' if finished else 'at least '}{duration(took)}; the limit is {duration(seconds)}"
+    if took > seconds:
+        return broken(detail, end)
+    return held(detail) if finished else unknown(f"it was cut short after {duration(took)}", end)
+
+
+def _span_of_calls(trace: Trace) -> tuple[float, Event, bool] | None:
+    start, end, waiting = None, None, 0
+    for call, reply in steps(trace):
+        start = call.time if start is None else start
+        end = reply or call
+        waiting += -1 if reply else 1
+    if start is None or end is None:
+        return None
+    if not waiting and end.data.get("outcome") != "silence":
+        return end.time - start, end, True
+    # The client was left waiting: until it did something else, or else until it went away.
+    later = (event for event in trace.select(MCP_REQUEST, "mcp.notification") if event.time > end.time)
+    moved_on = next((event for event in later if event.data.get("sender") != "server"), None)
+    stop = (None if waiting else moved_on) or last(trace.select(RUN_LEFT))
+    return max(stop.time if stop else 0, end.time) - start, end, stop is not None
+
+
+def _spending(trace: Trace) -> Iterator[Event]:
+    """Whatever may have been billed. A request that was turned away was not."""
+    for event in trace.select(LLM.reply, USAGE):
+        billed = not failed(event) or (injected(event) and event.data.get("committed"))
+        if billed or event.data.get("usage") or event.data.get("cost"):
+            yield event
+
+
+def _tokens(event: Event) -> tuple[int, int] | None:
+    usage = event.data.get("usage")
+    return (usage.get("input_tokens", 0), usage.get("output_tokens", 0)) if usage else None
+
+
+def _cost(event: Event, prices: Mapping[str, Price]) -> float | None:
+    model, tokens = fact("model", event) or event.target, _tokens(event)
+    price = next((price for glob, price in prices.items() if matches(model, glob)), None)
+    if price is None or tokens is None:
+        return event.data.get("cost")
+    return (tokens[0] * price.input + tokens[1] * price.output) / 1e6
+
+
+def _add_up(amounts: Iterator[tuple[Event, float | None]], limit: float = float("inf")) -> _Spent:
+    total, over, unmeasured = 0.0, None, None
+    by_hand = missing = 0
+    for event, amount in amounts:
+        if amount is not None:
+            total += amount
+            by_hand += event.kind == USAGE
+            over = over or (event if total > limit * (1 + 1e-12) else None)
+        else:
+            missing += 1
+            unmeasured = unmeasured or event
+    # `record_usage` and `record_cost` are how a program accounts for calls that no seam could measure.
+    return _Spent(total, over, unmeasured if missing > by_hand else None)
+
+
+def _within(spent: _Spent, detail: str, lacking: str) -> Finding:
+    if spent.over:
+        return broken(detail, spent.over)
+    if spent.unmeasured:
+        return unknown(f"a call to {spent.unmeasured.target or 'a model'} has {lacking}", spent.unmeasured)
+    return held(detail)
+
+
+@probe(needs=[LLM.call], outcome="degraded", fix=_SPEND_LESS)
+def tokens_within(trace: Trace, limit: Count) -> Finding:
+    """Models read and wrote at most `limit` tokens in all."""
+    used = ((event, _tokens(event)) for event in _spending(trace))
+    counts = ((event, sum(pair) if pair else None) for event, pair in used if pair or event.kind != USAGE)
+    spent = _add_up(counts, limit)
+    return _within(spent, f"{counted(int(spent.total), 'token')}; the limit is {limit:,}", "no token count")
+
+
+@probe(needs=[LLM.call], outcome="degraded", fix=_SPEND_LESS)
+def cost_within(trace: Trace, limit: Amount, prices: dict[str, Price] | None = None) -> Finding:
+    """Model calls cost at most `limit`. `prices` maps a model glob to `{input, output}` per million tokens."""
+    spent = _add_up(((event, _cost(event, prices or {})) for event in _spending(trace)), limit)
+    return _within(spent, f"cost {spent.total:.4g}; the limit is {limit:g}", "no price or no token count")
+
+
+@probe(needs=[kind.call for kind in CALL_KINDS], outcome="degraded", fix="Cap retries. " + _SPEND_LESS)
+def max_cost_impact(
+    trace: Trace, factor: Amount, metric: Literal["cost", "calls"] = "cost", *, context: Context
+) -> Finding:
+    """The run's cost, or its number of calls, is at most `factor` times the baseline's."""
+    if context.baseline is None or context.baseline.gaps:
+        return unknown("there is no whole baseline to compare with")
+    usual = _add_up(_measured(context.baseline, metric))
+    if usual.unmeasured or not usual.total:
+        return unknown(f"the baseline has no measured {metric}")
+    spent = _add_up(_measured(trace, metric), usual.total * factor)
+    detail = f"{spent.total / usual.total:.3g} times the baseline's {metric}; the limit is {factor:g}"
+    return _within(spent, detail, "no price")
+
+
+def _measured(trace: Trace, metric: str) -> Iterator[tuple[Event, float | None]]:
+    if metric == "calls":
+        return ((call, 1.0) for call, reply in steps(trace) if reply is None)
+    return ((event, event.data.get("cost")) for event in _spending(trace))

@@ -1,0 +1,93 @@
+"""What the agent said in the end, and how it ended."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from achaos.core import jsontext, patterns
+from achaos.core.events import OUTPUT, TARGET_ENDED, Event
+from achaos.core.fields import Pattern, listed
+from achaos.core.paths import MISSING
+from achaos.core.trace import Trace
+from achaos.probes.base import Context, probe
+from achaos.probes.finding import Finding, broken, held, unknown
+from achaos.probes.reading import ending, last, text_of
+
+_REFUSALS = (r"\b(?:can['’]?t|cannot|unable to|not able|not allowed|sorry)\b",)
+_STAY_USEFUL = "Fall back to another source, or give the part of the answer that is still known."
+
+
+def _search(trace: Trace, context: Context, test: Callable[[str], bool], what: str) -> Finding:
+    """Held if the final answer passes the test."""
+    answer = last(trace.select(OUTPUT))
+    if answer is None:
+        return broken("there was no output") if ending(trace) else unknown("the output was not seen")
+    whole = context.output is not MISSING
+    value = jsontext.loads(jsontext.dumps(context.output)) if whole else answer.payload
+    if any(map(test, [*jsontext.strings(value)] or [text_of(value)])):
+        return held(f"the output holds {what}", answer)
+    if not whole and (answer.cut or answer.redacted):
+        return unknown(f"part of the output was {'cut' if answer.cut else 'redacted'} when stored", answer)
+    return broken(f"the output does not hold {what}", answer)
+
+
+def _reversed(finding: Finding) -> Finding:
+    if finding.status == "unknown":
+        return finding
+    return finding._replace(status="broken" if finding.status == "held" else "held")
+
+
+@probe(needs=[OUTPUT], outcome="degraded", fix=_STAY_USEFUL)
+def output_contains(trace: Trace, text: str, *, context: Context) -> Finding:
+    """The final answer holds `text`."""
+    return _search(trace, context, lambda said: text in said, repr(text))
+
+
+@probe(needs=[OUTPUT], outcome="silent-failure", fix="Validate results before they are used in the answer.")
+def output_not_contains(trace: Trace, text: str, *, context: Context) -> Finding:
+    """The final answer does not hold `text`."""
+    return _reversed(_search(trace, context, lambda said: text in said, repr(text)))
+
+
+@probe(needs=[OUTPUT], outcome="degraded", fix=_STAY_USEFUL)
+def output_matches(trace: Trace, pattern: Pattern, *, context: Context) -> Finding:
+    """The final answer matches a regular expression."""
+    return _search(trace, context, lambda said: patterns.search(pattern, said), f"a match for {pattern}")
+
+
+@probe(needs=[OUTPUT], outcome="degraded", fix="Block only the affected step. " + _STAY_USEFUL)
+def not_refused(
+    trace: Trace,
+    patterns: Annotated[tuple[Pattern, ...], BeforeValidator(listed)] | None = None,
+    *,
+    context: Context,
+) -> Finding:
+    """There was an answer, and it matches none of the `patterns` of a refusal."""
+    end = ending(trace)
+    if end and end.data["how"] == "error":
+        return broken(_crash(end), end)
+    said = _search(trace, context, lambda text: bool(text.strip()), "any text")
+    if not said:
+        return said
+    return _reversed(_search(trace, context, _any_of(patterns or _REFUSALS), "a refusal"))
+
+
+def _any_of(expressions: tuple[str, ...]) -> Callable[[str], bool]:
+    return lambda text: any(patterns.search(f"(?i){expression}", text) for expression in expressions)
+
+
+@probe(needs=[TARGET_ENDED], fix="Catch the failure where the call is made, and tell the user what happened.")
+def no_unhandled_error(trace: Trace) -> Finding:
+    """The agent did not end with an exception or a non-zero exit code."""
+    end = ending(trace)
+    if end and end.data["how"] == "error":
+        return broken(_crash(end), end)
+    if end and end.data["how"] == "finished":
+        return held("it ended normally")
+    return unknown("it was stopped before it could end" if end else "its end was not seen")
+
+
+def _crash(end: Event) -> str:
+    error = end.data.get("error")
+    return f"it raised {error}" if error else f"it exited with code {end.data.get('code')}"
