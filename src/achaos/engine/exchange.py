@@ -91,17 +91,21 @@ _FORWARD = Forward()
 def is_watched(
     run: Run, kind: CallKind, target: str, also: tuple[str, ...] = (), aside: Point | None = None
 ) -> bool:
-    """Whether any rule could touch such a call."""
+    """Whether any rule, or the circuit breaker, could touch such a call."""
     matching = run.rules.matching
     return bool(
         matching(kind.call, target, also)
         or matching(kind.reply_point, target, also)
         or (aside and matching(aside, target, also))
+        or (run.breaker.can_trip and (run.breaker.counts_calls or run.breaker.stop_reason))
     )
 
 
 def exchange(run: Run, call: Call) -> Exchange[Any]:
     call.id = run.new_id()
+    if run.breaker.can_trip and (reason := run.breaker.stop_reason):
+        # The run is over, so this call is no part of its trace. No SDK retries a 400.
+        return Ending(None, Fail("error", f"achaos stopped this run: {reason}.", 400))
     run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
     committed = False
     try:
@@ -132,12 +136,16 @@ def exchange(run: Run, call: Call) -> Exchange[Any]:
     except BaseException as error:
         facts = FAILED if isinstance(error, Exception) else CANCELLED
         said = f"{type(error).__name__}: {error}" if facts is FAILED else None
-        run.record(
-            call.kind.reply, call.target, said, {**facts, "committed": committed}, call.labels, call.id
-        )
+        _record_reply(run, call, said, {**facts, "committed": committed})
         raise
-    run.record(call.kind.reply, call.target, reply.payload(), reply.facts, call.labels, call.id)
+    _record_reply(run, call, reply.payload(), reply.facts)
     return Ending(reply, None, after.carried if after else [])
+
+
+def _record_reply(run: Run, call: Call, payload: Any, facts: Mapping[str, Any]) -> None:
+    run.record(call.kind.reply, call.target, payload, facts, call.labels, call.id)
+    if run.breaker.counts_calls:
+        run.breaker.count_call(failed=facts["outcome"] not in ("ok", "cancelled"))
 
 
 def _decide(run: Run, call: Call, point: Point, reply: Reply | None = None) -> Decision | None:
@@ -188,5 +196,5 @@ def _cut_short(run: Run, call: Call, decision: Decision, reply: Reply | None) ->
         facts["outcome"], payload = "ok", terminal.value
     else:
         facts["outcome"] = "corrupt" if isinstance(terminal, Corrupt) else "silence"
-    run.record(call.kind.reply, call.target, payload, facts, call.labels, call.id)
+    _record_reply(run, call, payload, facts)
     return Ending(reply, terminal, decision.carried)

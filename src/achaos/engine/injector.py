@@ -1,6 +1,6 @@
 """Asks each matching rule, in file order, whether and how it fires.
 
-The order of checks: kill switch, point and target, scope, `when`, counters, probability.
+The order of checks: kill switch, point and target, scope, `when`, counters, probability, breaker.
 """
 
 import time
@@ -129,6 +129,8 @@ class Injector:
         run, most = self._run, rule.trigger.max_injections
         # Counted and compared in one step: another process may be taking the last one.
         if most is not None and run.counters.add(f"{rule.id}\nfired") > most:
+            return None
+        if run.breaker.can_trip and not run.dry_run and not run.breaker.allows_injection():
             return None
         run.counters.set_once(f"{rule.id}\nfirst", time.time())
         facts: dict[str, Any] = {"effects": [_summary(effect) for effect in effects]}

@@ -1,9 +1,11 @@
 """A plan: what one or more fault files ask for."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from achaos.core.prices import Prices
+from achaos.engine.breaker import CircuitBreaker
 from achaos.faults.base import Fault
 
 if TYPE_CHECKING:
@@ -18,6 +20,8 @@ class Plan:
     seed: int = 0
     description: str = ""
     tags: tuple[str, ...] = ()
+    limits: CircuitBreaker | None = None
+    prices: Prices = field(default_factory=dict)
 
 
 def rule_ids(faults: Iterable[Fault]) -> list[str]:

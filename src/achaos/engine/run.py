@@ -1,6 +1,7 @@
 """A run: one execution's plan, seed, counters and trace. The only mutable thing in the engine."""
 
 import itertools
+import math
 import os
 import sqlite3
 from collections.abc import Iterable, Mapping
@@ -9,10 +10,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from achaos.core.effects import Replace, Send
-from achaos.core.events import FAULT_DELIVERED, RUN_GAP, RUN_JOINED, RUN_LEFT, RUN_WATCHING, Point
+from achaos.core.errors import UserError
+from achaos.core.events import FAULT_DELIVERED, RUN_GAP, RUN_JOINED, RUN_LEFT, RUN_WATCHING, USAGE, Point
+from achaos.core.prices import cost_of
 from achaos.core.redaction import Redactor
 from achaos.core.trace import Trace
 from achaos.engine import store, switch
+from achaos.engine.breaker import Breaker
 from achaos.engine.counters import Counters
 from achaos.engine.decision import Decision, Injection, Site
 from achaos.engine.injector import Injector
@@ -49,6 +53,7 @@ class Run:
         self.writer = os.urandom(3).hex()
         self._ids = itertools.count(1)
         self._injector = Injector(self)
+        self.breaker = Breaker(self, plan.limits)
         self._watched: set[tuple[str, tuple[Point, ...]]] = set()
         self._has_left = False
         switch.look()
@@ -113,6 +118,32 @@ class Run:
             if injection.canary:
                 data["canary"] = injection.canary
             self.record(FAULT_DELIVERED, site.target, _shown(injection), data, site.labels, site.call)
+
+    def charge(self, model: str, usage: Mapping[str, int], cost: float | None = None) -> dict[str, Any]:
+        """Count a model call against the limits. Returns what its event should say: usage, and cost if known."""
+        if cost is None and self.plan.prices:
+            cost = cost_of(self.plan.prices, model, usage)
+        self.breaker.count_spending(model, usage.get("input_tokens", 0) + usage.get("output_tokens", 0), cost)
+        return {"usage": usage} if cost is None else {"usage": usage, "cost": cost}
+
+    def record_usage(
+        self,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        *,
+        cached_tokens: int = 0,
+        model: str = "",
+        cost: float | None = None,
+    ) -> None:
+        """Account for a model call that no seam saw."""
+        usage = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cached_tokens": cached_tokens}
+        if not all(0 <= amount < math.inf for amount in (*usage.values(), cost or 0)):
+            raise UserError("Tokens and cost must be finite numbers, and not negative.")
+        self.record(USAGE, model, data={"model": model, **self.charge(model, usage, cost)})
+
+    def record_cost(self, cost: float) -> None:
+        """Account for spending that no seam can price."""
+        self.record_usage(cost=cost)
 
     def trace(self) -> Trace:
         return self.recorder.trace()

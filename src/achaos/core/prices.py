@@ -1,0 +1,37 @@
+"""Prices of tokens. They come from the user: a table of our own would soon be wrong."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field
+
+from achaos.core import patterns
+from achaos.core.fields import Settings
+
+Money = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_MILLION = 1_000_000
+
+
+class Price(Settings):
+    """Per million tokens."""
+
+    input: Money
+    output: Money
+    cached: Money | None = Field(None, description="For input read from a cache; default: as `input`.")
+
+
+Prices = Mapping[str, Price]  # by a glob over the model's name
+
+
+def cost_of(prices: Prices, model: str, usage: Mapping[str, int]) -> float | None:
+    """None when there is no price for the model. Its exact name wins, and then the first glob that fits."""
+    price = prices.get(model) or next(
+        (prices[glob] for glob in prices if patterns.matches(model, glob)), None
+    )
+    if price is None:
+        return None
+    given = usage.get("input_tokens", 0)
+    cached = min(usage.get("cached_tokens", 0), given)
+    cached_price = price.input if price.cached is None else price.cached
+    written = usage.get("output_tokens", 0)
+    return ((given - cached) * price.input + cached * cached_price + written * price.output) / _MILLION
