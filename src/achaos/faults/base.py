@@ -91,7 +91,7 @@ class Fault(Settings):
 
     @property
     def target(self) -> str:
-        return self._trigger.target
+        return self.trigger.target
 
     @property
     def active_points(self) -> tuple[Point, ...]:
