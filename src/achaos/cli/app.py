@@ -13,7 +13,9 @@ from achaos.version import VERSION
 INVALID_INPUT = 2
 
 # Name: (help panel, "module:attribute" in this package). The attribute is a function or a Typer group.
-COMMANDS: dict[str, tuple[str, str]] = {}
+COMMANDS: dict[str, tuple[str, str]] = {
+    "mock-model": ("Proxies", "mock_model:mock_model"),
+}
 
 
 def _print_version(asked: bool) -> None:

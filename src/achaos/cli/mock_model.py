@@ -1,0 +1,33 @@
+"""`achaos mock-model`."""
+
+from typing import Annotated
+
+import typer
+
+
+def mock_model(
+    script: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", envvar="ACHAOS_SCRIPT", help="A model script: a path or a bundled name."
+        ),
+    ] = None,
+    listen: Annotated[
+        str, typer.Option(metavar="H:P", envvar="ACHAOS_LISTEN", help="Port 0 picks a free one.")
+    ] = "127.0.0.1:8767",
+    allow_remote: Annotated[
+        bool,
+        typer.Option("--allow-remote", envvar="ACHAOS_ALLOW_REMOTE", help="Allow listening beyond loopback."),
+    ] = False,
+) -> None:
+    """A scripted model in the formats of OpenAI, Anthropic and Gemini. It needs no key.
+
+    Example: achaos mock-model --script refund-careful
+    """
+    from achaos.seams.http.listen import Listen
+    from achaos.seams.http.server import serve
+    from achaos.worlds.model.script import DEFAULT_SCRIPT, load_script
+    from achaos.worlds.model.server import model_app
+
+    address = Listen.parse(listen, allow_remote=allow_remote)
+    serve(model_app(load_script(script) if script else DEFAULT_SCRIPT), address, name="mock-model")
