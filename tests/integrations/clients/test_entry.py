@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from achaos.integrations.clients import entry, jsonc
+from achaos.core import jsonc
+from achaos.integrations.clients import entry
 from tests.support.commented_json import TEXT, VALUES, spelled
 
 PROXY = ["/bin/python", "-m", "achaos", "mcp-proxy", "--faults", "/f.yaml"]

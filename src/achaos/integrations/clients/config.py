@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from achaos.core import jsonc
 from achaos.core.errors import UserError, did_you_mean
-from achaos.integrations.clients import jsonc
 from achaos.integrations.clients.entry import LeftAlone
 
 MAX_BYTES = 64 * 2**20

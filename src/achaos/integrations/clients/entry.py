@@ -10,8 +10,8 @@ import shutil
 from collections.abc import Sequence
 from itertools import pairwise
 
-from achaos.integrations.clients import jsonc
-from achaos.integrations.clients.jsonc import Node, parse, quote
+from achaos.core import jsonc
+from achaos.core.jsonc import Node, parse, quote
 
 MARK = "--wrapped="
 HEADER_VARIABLE = "ACHAOS_HEADER_"

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from achaos.core import jsonc
 from achaos.core.errors import UserError
-from achaos.integrations.clients import jsonc
 from tests.support.commented_json import VALUES, spelled
 
 
