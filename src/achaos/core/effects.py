@@ -74,6 +74,24 @@ class Corrupt:
 
 
 @dataclass(frozen=True, slots=True)
+class Pace:
+    """Hold back a stream's next chunk, and with `every`, each one after it too."""
+
+    seconds: float
+    every: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Interrupt:
+    """A stream goes no further: it closes, drops, reports an error, or hangs (for `seconds`, if given)."""
+
+    how: Literal["clean", "drop", "error", "hang"]
+    message: str | None = None
+    pings: bool = False
+    seconds: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Skip:
     """The fault was due, but has nothing to work on here."""
 
@@ -82,4 +100,4 @@ class Skip:
 
 # The first of these ends a point: later rules are not asked.
 Terminal = Answer | Fail | Hang | Corrupt
-Effect = Delay | Replace | Repeat | Send | Reroute | Terminal
+Effect = Delay | Replace | Repeat | Send | Reroute | Pace | Interrupt | Terminal

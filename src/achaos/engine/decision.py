@@ -32,6 +32,10 @@ class Site:
     also: tuple[str, ...] = ()  # other names that a rule's target may match
     refusal: Refusal = shows_everything
     on_reply: bool | None = None  # where a call and its reply share the point, which of them this is
+    due: Mapping[str, int] | None = (
+        None  # from `Run.select`: only these rules fire, and none is counted again
+    )
+    secondhand: bool = False  # a tool's traffic, seen inside a model request
 
 
 @dataclass(slots=True)

@@ -49,6 +49,8 @@ class Call:
     refusal: Refusal = shows_everything
     aside: Point | None = None  # where the far side may speak while the call is open
     id: str | None = None  # set by the exchange
+    streams: bool = False  # its reply is passed on in pieces, at a Deliver step, and recorded after that
+    due: Mapping[str, int] | None = None  # the rules selected for the reply, if the seam asked ahead
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +74,15 @@ class Emit:
     injection: Injection
 
 
-Step = Wait | Forward | Emit
+@dataclass(slots=True)
+class Deliver:
+    """Pass the reply on, and resume when it has ended. Only for calls that have `streams`."""
+
+    reply: Any
+    carried: list[Injection]
+
+
+Step = Wait | Forward | Emit | Deliver
 
 
 @dataclass(slots=True)
@@ -133,6 +143,9 @@ def exchange(run: Run, call: Call) -> Exchange[Any]:
                 return _cut_short(run, call, after, reply)
             if after.content is not None:
                 reply = reply.altered(after.content)
+        if call.streams:
+            yield Deliver(reply, after.carried if after else [])
+            after = None  # the seam has reported what arrived
     except BaseException as error:
         facts = FAILED if isinstance(error, Exception) else CANCELLED
         said = f"{type(error).__name__}: {error}" if facts is FAILED else None
@@ -164,6 +177,7 @@ def _decide(run: Run, call: Call, point: Point, reply: Reply | None = None) -> D
     )
     if reply is not None:
         site.content, site.succeeded = reply.content(), reply.facts["committed"]
+        site.due = call.due
     if point == call.kind.call == call.kind.reply_point:
         site.on_reply = reply is not None
     decision = run.decide(site)

@@ -4,6 +4,7 @@ The order of checks: kill switch, point and target, scope, `when`, counters, pro
 """
 
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -12,7 +13,7 @@ from achaos.core import jsontext, seeding
 from achaos.core.content import Content
 from achaos.core.effects import Answer, Effect, Fail, Replace, Send, Skip
 from achaos.core.events import FAULT_FIRED, FAULT_MATCHED, FAULT_PLANNED, FAULT_SKIPPED
-from achaos.engine import switch
+from achaos.engine import claims, switch
 from achaos.engine.decision import Decision, Injection, Site
 from achaos.engine.rules import Rule
 from achaos.faults.base import Context
@@ -31,14 +32,7 @@ class Injector:
 
     def decide(self, site: Site) -> Decision:
         decision = Decision()
-        rules = self._run.rules.matching(site.point, site.target, site.also)
-        if not rules or not switch.is_enabled():
-            return decision
-        if type(site.arguments) is msgspec.Raw:
-            site.arguments = _parsed(site.arguments)
-        for rule in rules:
-            if site.on_reply not in (None, rule.fault.on_reply):
-                continue
+        for rule in self._rules_at(site):
             try:
                 injection = self._ask(rule, site, decision.content or site.content)
             except Exception as error:
@@ -50,6 +44,28 @@ class Injector:
                 if decision.terminal is not None:
                     break
         return decision
+
+    def select(self, site: Site) -> dict[Rule, int]:
+        due = {}
+        for rule in self._rules_at(site):
+            try:
+                if self._admits(rule, site) and (number := self._count(rule, site)):
+                    due[rule] = number
+            except Exception as error:
+                self._note(FAULT_SKIPPED, rule, site, reason=f"{type(error).__name__}: {error}")
+        return due
+
+    def _rules_at(self, site: Site) -> Sequence[Rule]:
+        rules = self._run.rules.matching(site.point, site.target, site.also)
+        if not rules or not switch.is_enabled():
+            return ()
+        if type(site.arguments) is msgspec.Raw:
+            site.arguments = _parsed(site.arguments)
+        if site.point in claims.POINTS:
+            rules = claims.settle(self._run.counters, rules, site)
+        if site.on_reply is None:
+            return rules
+        return [rule for rule in rules if rule.fault.on_reply == site.on_reply]
 
     def _ask(self, rule: Rule, site: Site, content: Content | None) -> Injection | None:
         context = self._context_if_due(rule, site, content)
@@ -64,29 +80,40 @@ class Injector:
         shown = tuple(effect for effect in effects if not isinstance(effect, Skip))
         return self._fire(rule, site, context, shown)
 
-    def _context_if_due(self, rule: Rule, site: Site, content: Content | None) -> Context | None:
-        run, trigger = self._run, rule.trigger
+    def _admits(self, rule: Rule, site: Site) -> bool:
+        trigger = rule.trigger
         if trigger.scope is not None and not trigger.scope.admits(site.labels):
-            return None
+            return False
         if trigger.when is not None and not trigger.when.holds(site.arguments):
-            return None
+            return False
         if not rule.has_matched:
             rule.has_matched = True
             self._note(FAULT_MATCHED, rule, site)
-        first, previous = self._recall(rule, site, content)
+        return True
+
+    def _count(self, rule: Rule, site: Site) -> int:
+        """Counts the call. Its number among those that the rule may hit, or 0 if it is not due."""
+        run, trigger = self._run, rule.trigger
         if self._is_spent(rule) or not self._gate_is_open(rule):
-            return None
+            return 0
         # The key is a digest because a target, such as a URI, can hold a secret.
         count = int(run.counters.add(f"{rule.id}\ncalls\n{seeding.token(site.point, site.target)}"))
         if count <= trigger.after_calls:
+            return 0
+        where = (run.seed, run.number, rule.id, site.point, site.target, count)
+        if trigger.probability < 1 and seeding.draw(*where) >= trigger.probability:
+            return 0
+        return count - trigger.after_calls
+
+    def _context_if_due(self, rule: Rule, site: Site, content: Content | None) -> Context | None:
+        concerned = site.due is None or rule.id in site.due or rule.fault.remembers
+        if not concerned or not self._admits(rule, site):
             return None
-        origin = (run.seed, run.number, rule.id)
-        if (
-            trigger.probability < 1
-            and seeding.draw(*origin, site.point, site.target, count) >= trigger.probability
-        ):
+        first, previous = self._recall(rule, site, content)
+        number = self._count(rule, site) if site.due is None else site.due.get(rule.id)
+        if not number:
             return None
-        number = count - trigger.after_calls
+        origin = (self._run.seed, self._run.number, rule.id)
         return Context(
             site.point,
             site.target,

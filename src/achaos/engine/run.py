@@ -22,7 +22,7 @@ from achaos.engine.decision import Decision, Injection, Site
 from achaos.engine.injector import Injector
 from achaos.engine.plan import Plan
 from achaos.engine.recorder import Recorder
-from achaos.engine.rules import Rulebook
+from achaos.engine.rules import Rule, Rulebook
 from achaos.faults.base import Fault
 from achaos.version import VERSION
 
@@ -105,6 +105,10 @@ class Run:
         if decision.injections:
             self.delivered([injection for injection in decision.injections if injection.shows_at_once])
         return decision
+
+    def select(self, site: Site) -> dict[Rule, int]:
+        """Which rules are due on a reply that has not arrived yet. To fire one later, put it in `Site.due`."""
+        return self._injector.select(site)
 
     def delivered(self, injections: Iterable[Injection]) -> None:
         for injection in injections:

@@ -11,6 +11,10 @@ _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection "
     b"te trailer transfer-encoding upgrade http2-settings".split()
 )
+# Credentials hide under any name, so towards another origin only these go along.
+_SAFE_ELSEWHERE = frozenset(
+    {b"accept", b"content-type", b"user-agent", b"anthropic-version", b"anthropic-beta"}
+)
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -36,6 +40,10 @@ def end_to_end(headers: Headers) -> Headers:
     if connection is None or connection == b"keep-alive":
         return without(headers, _HOP_BY_HOP)
     return without(headers, _HOP_BY_HOP | {name.strip() for name in connection.lower().split(b",")})
+
+
+def for_another_origin(headers: Headers) -> Headers:
+    return [header for header in headers if header[0] in _SAFE_ELSEWHERE]
 
 
 def media_type(headers: Headers) -> str:

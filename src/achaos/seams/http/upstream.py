@@ -26,10 +26,6 @@ _KEEP_ALIVE_SECONDS = 4
 _MAX_REDIRECTS = 5
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _SET_HERE = frozenset({b"host", b"content-length", b"accept-encoding", b"expect"})
-# Credentials hide under any name, so towards another origin only these go along.
-_SAFE_ELSEWHERE = frozenset(
-    {b"accept", b"content-type", b"user-agent", b"anthropic-version", b"anthropic-beta"}
-)
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -179,7 +175,7 @@ class Upstream:
             headers = http_headers.replaced(headers, [(b"origin", str(self.origin).encode())])
         headers = http_headers.without(http_headers.end_to_end(headers), self._replaced) + self._added
         if url is not self.url and not same_origin(url, self.url):
-            headers = [header for header in headers if header[0] in _SAFE_ELSEWHERE]
+            headers = http_headers.for_another_origin(headers)
         return [("Accept-Encoding", "identity")] + [(name.decode(), _text(value)) for name, value in headers]
 
 

@@ -1,0 +1,38 @@
+"""Who gets a tool's traffic when two seams of a run see it.
+
+A tool's description and results pass its own seam (an MCP proxy, a decorator) and later show up inside model
+requests. A rule that has met the tool at its own seam leaves those copies alone.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from achaos.core import seeding
+from achaos.engine.counters import Counters
+from achaos.engine.decision import Site
+from achaos.engine.rules import Rule
+
+POINTS = ("tool.describe", "tool.result")
+
+_SEPARATOR = re.compile(r"[\W_]+")
+_MOST_PREFIXES = 12
+
+
+def settle(counters: Counters, rules: Sequence[Rule], site: Site) -> tuple[Rule, ...]:
+    """The rules that may act here."""
+    names = _names(site.target)
+    if site.secondhand:
+        return tuple(rule for rule in rules if not any(counters.get(f"{rule.id}\n{name}") for name in names))
+    for rule in rules:
+        counters.set_once(f"{rule.id}\n{names[0]}", 1)
+    return tuple(rules)
+
+
+@lru_cache(maxsize=1024)
+def _names(tool: str) -> tuple[str, ...]:
+    """Digests of the name, and of what it may have been before a host made it `mcp__server__name`."""
+    words = _SEPARATOR.split(tool)
+    return tuple(
+        f"claimed\n{seeding.token(words[start:])}" for start in range(min(len(words), _MOST_PREFIXES))
+    )

@@ -1,0 +1,100 @@
+"""Streams that are slow, cut, stalled or broken. Each is chosen once per stream."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from achaos.core.effects import Interrupt, Pace, Skip
+from achaos.core.fields import Count, Seconds
+from achaos.core.wording import counted
+from achaos.faults.base import Context, Effects, Fault
+
+# A seam applies a stream fault when the stream reaches its `position`, with this fact true; or at the end, false.
+STREAM_OPEN = "stream_open"
+
+
+class StreamFault(Fault):
+    points = ("llm.response",)
+    on_reply = True
+
+    @property
+    def position(self) -> int:
+        """How many chunks pass before it acts."""
+        return 0
+
+    def effect(self) -> Pace | Interrupt:
+        raise NotImplementedError
+
+    def apply(self, context: Context) -> Effects:
+        is_open, effect = context.facts.get(STREAM_OPEN), self.effect()
+        if is_open is None:
+            yield Skip("the reply is not a stream")
+        elif not is_open:
+            yield Skip(f"the stream was over within {counted(self.position, 'chunk')}")
+        elif isinstance(effect, Pace) and not effect.seconds:
+            yield Skip("a delay of 0 s changes nothing")
+        else:
+            yield effect
+
+
+class SlowTtft(StreamFault):
+    """The headers come at once, the first chunk late."""
+
+    type = "slow_ttft"
+    seconds: Seconds = 2.0
+
+    def effect(self) -> Pace:
+        return Pace(self.seconds)
+
+
+class SlowChunks(StreamFault):
+    """A pause between each chunk and the next."""
+
+    type = "slow_chunks"
+    seconds: Seconds = 0.5
+
+    @property
+    def position(self) -> int:
+        return 1
+
+    def effect(self) -> Pace:
+        return Pace(self.seconds, every=True)
+
+
+class _MidStreamFault(StreamFault):
+    after_chunks: Count = Field(3, description="Events that pass first. Pings do not count.")
+
+    @property
+    def position(self) -> int:
+        return self.after_chunks
+
+
+class StreamCut(_MidStreamFault):
+    """The stream ends with no terminator, or its socket drops."""
+
+    type = "stream_cut"
+    mode: Literal["clean", "drop"] = "clean"
+
+    def effect(self) -> Interrupt:
+        return Interrupt(self.mode)
+
+
+class StreamError(_MidStreamFault):
+    """The provider's own error event, inside a 200."""
+
+    type = "stream_error"
+    message: str | None = None
+
+    def effect(self) -> Interrupt:
+        return Interrupt("error", self.message)
+
+
+class StreamHang(_MidStreamFault):
+    """The stream stays open, and nothing more comes."""
+
+    type = "stream_hang"
+    pings: bool = Field(False, description="Send keep-alives, which defeat a read timeout.")
+    seconds: Seconds | None = Field(None, description="End the silence with a timeout error after this long.")
+
+    def effect(self) -> Interrupt:
+        return Interrupt("hang", pings=self.pings, seconds=self.seconds)
