@@ -12,6 +12,9 @@ class _Spelled(float):
 
     literal: str
 
+    def __str__(self) -> str:
+        return self.literal
+
 
 def _number(literal: str) -> float:
     plain = float(literal)

@@ -26,17 +26,21 @@ class Plan:
 
 def rule_ids(faults: Iterable[Fault]) -> list[str]:
     """Each rule's id. The default is made of its type and target, so that adding a rule renames no other."""
-    faults = list(faults)
-    taken = {fault.trigger.id for fault in faults}
+    return rule_names((fault.trigger.id, fault.type, fault.target) for fault in faults)
+
+
+def rule_names(rules: Iterable[tuple[str | None, str, str]]) -> list[str]:
+    """As `rule_ids`, from each rule's given id, type and target."""
+    rules = list(rules)
+    taken = {given for given, _, _ in rules}
+    repeats: dict[str, int] = {}
     ids = []
-    for fault in faults:
-        chosen = fault.trigger.id
+    for chosen, kind, target in rules:
         if chosen is None:
-            chosen = usual = fault.type if fault.target == "*" else f"{fault.type}:{fault.target}"
-            repeats = 1
+            chosen = usual = kind if target == "*" else f"{kind}:{target}"
             while chosen in taken:
-                repeats += 1
-                chosen = f"{usual}#{repeats}"
+                repeats[usual] = repeats.get(usual, 1) + 1
+                chosen = f"{usual}#{repeats[usual]}"
             taken.add(chosen)
         ids.append(chosen)
     return ids

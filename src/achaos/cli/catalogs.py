@@ -1,0 +1,83 @@
+"""`achaos faults` and `achaos probes`."""
+
+import shutil
+import textwrap
+from collections.abc import Iterable
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from achaos.engine.files.reference import CatalogEntry
+
+Type = Annotated[str | None, typer.Argument(metavar="[TYPE]", help="Show this one in full.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def faults(name: Type = None, as_json: AsJson = False) -> None:
+    """List the faults and the ready-made fault files, or explain one fault.
+
+    Example: achaos faults rug_pull
+    """
+    from achaos.engine.files import bundled, load_plan
+    from achaos.engine.files.reference import fault_entries
+    from achaos.faults.base import named
+
+    _show("faults", fault_entries(), named(name).type if name else None, as_json)
+    if not (name or as_json):
+        print("Ready-made files, for --faults")
+        _rows((f"{file}.yaml", load_plan([path]).description) for file, path in bundled().items())
+
+
+def probes(name: Type = None, as_json: AsJson = False) -> None:
+    """List the probes, or explain one.
+
+    Example: achaos probes max_retries
+    """
+    from achaos.engine.files.reference import probe_entries
+    from achaos.probes.base import named
+
+    _show("probes", probe_entries(), named(name).type if name else None, as_json)
+
+
+def _show(section: str, entries: "list[CatalogEntry]", only: str | None, as_json: bool) -> None:
+    import json
+
+    from achaos.core import jsontext
+
+    entries = [entry for entry in entries if only in (None, entry.type)]
+    if as_json:
+        rows = json.loads(jsontext.dumps([entry.as_json() for entry in entries]))
+        print(json.dumps(rows[0] if only else rows, indent=2))
+    elif only:
+        _explain(section, entries[0])
+    else:
+        for group, members in groupby(entries, key=lambda entry: entry.group):
+            print(group)
+            _rows((entry.type, _in_brief(entry)) for entry in members)
+            print()
+
+
+def _in_brief(entry: "CatalogEntry") -> str:
+    return entry.summary + (f" ({', '.join(map(str, entry.parameters))})" if entry.parameters else "")
+
+
+def _explain(section: str, entry: "CatalogEntry") -> None:
+    print(f"{entry.type}: {entry.summary}\n")
+    points = "Acts at" if section == "faults" else "Needs to see one of"
+    facts = {points: ", ".join(entry.points), "If broken": entry.outcome, "Usual fix": entry.fix}
+    _rows((label, text) for label, text in facts.items() if text)
+    if entry.parameters:
+        print("\nParameters")
+        _rows((str(each), "Required. " * each.required + each.explanation) for each in entry.parameters)
+    print(f"\nIn a file\n  {section}:\n    - type: {entry.type}")
+    if required := [f"{each.name}: ..." for each in entry.parameters if each.required]:
+        print(f"      params: {{{', '.join(required)}}}")
+
+
+def _rows(rows: Iterable[tuple[str, str]]) -> None:
+    width = max(60, min(shutil.get_terminal_size().columns, 140))
+    for name, text in rows:
+        head = f"  {name:<27} "
+        print(textwrap.fill(text, width, initial_indent=head, subsequent_indent=" " * 30) or head.rstrip())

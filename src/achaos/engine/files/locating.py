@@ -1,0 +1,52 @@
+"""Finding files: by path, in folders, and among those that ship with the package."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from achaos.core.errors import did_you_mean
+from achaos.core.fields import plain_name
+from achaos.engine.files.document import FileError, Problem
+from achaos.engine.files.reading import FORMATS
+
+_PACKAGE = Path(__file__).parents[2]
+
+
+def bundled(folder: str = "proxy_faults") -> dict[str, Path]:
+    """The ready-made files, by their path inside `folder` without the suffix."""
+    in_wheel, in_checkout = _PACKAGE / "bundled" / folder, _PACKAGE.parents[1] / folder
+    root = in_wheel if in_wheel.is_dir() else in_checkout
+    return {path.relative_to(root).with_suffix("").as_posix(): path for path in files_in(root)}
+
+
+def locate(source: str | Path, folder: str = "proxy_faults") -> Path:
+    """A file of the user's own wins over a bundled one of the same name. Raises FileError."""
+    path = Path(os.path.expanduser(source))
+    if os.path.exists(path) and not os.path.isdir(path):
+        return path
+    ready = bundled(folder)
+    wanted = Path(source).as_posix().removeprefix(f"{folder}/").removesuffix(".yaml").removesuffix(".yml")
+    for name, found in ready.items():
+        if plain_name(name) == plain_name(wanted):
+            return found
+    if os.path.isdir(path):
+        raise FileError([Problem(str(source), None, (), "This is a folder. Name a file in it.")])
+    beside = [str(other) for other in _beside(path)]
+    hint = did_you_mean(str(source), [*beside, *(f"{name}.yaml" for name in ready), *ready])
+    where = "" if path.is_absolute() else f" in {os.getcwd()}, and no bundled one of that name"
+    raise FileError([Problem(str(source), None, (), f"There is no such file{where}.{hint}")])
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """Every YAML, JSON or TOML file below it, in order. Hidden folders and `node_modules` are left out."""
+    for root, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
+        paths = (Path(root, name) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if path.suffix.lower() in FORMATS)
+
+
+def _beside(path: Path) -> list[Path]:
+    try:
+        return [other for other in path.parent.iterdir() if other.suffix.lower() in FORMATS]
+    except (OSError, ValueError):
+        return []

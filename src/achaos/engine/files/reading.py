@@ -1,0 +1,62 @@
+"""From a file on disk to a document, whatever its format and encoding."""
+
+import json
+import re
+from importlib import import_module
+from pathlib import Path
+
+from achaos.engine.files import limits
+from achaos.engine.files.document import Document
+
+FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".toml": "toml"}
+
+_LOOKS_LIKE_TOML = re.compile(r"(?:\s++|#.*+)*+(?:\[\[?[\w.]++\]|[\w.-]++ *+=)")
+
+
+def read(path: str | Path) -> Document:
+    """Raises FileError if it cannot be parsed. Lesser problems wait in the document's `problems`."""
+    most = limits.BYTES.value
+    try:
+        with open(path, "rb") as file:
+            stored = file.read(most + 1)
+    except (OSError, ValueError) as error:
+        Document(str(path)).give_up(f"Cannot read it: {getattr(error, 'strerror', error)}.")
+    return parse(stored, str(path))
+
+
+def head_of(path: Path) -> str:
+    """How a file begins, as far as that can be told."""
+    try:
+        with open(path, "rb") as file:
+            stored = file.read(4096)
+    except OSError:
+        return ""
+    return stored.decode(json.detect_encoding(stored), "replace")
+
+
+def parse(content: str | bytes, origin: str = "") -> Document:
+    """`origin` names it in messages, and its suffix gives the format."""
+    document = Document(origin, lines={(): 1})
+    if len(content) > limits.BYTES.value:
+        document.give_up(limits.BYTES.message)
+    text = content if isinstance(content, str) else _decoded(content, document)
+    # Ctrl-Z is how some DOS tools end a file.
+    text = re.sub(r"\r\r?\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+    name = FORMATS.get(Path(origin).suffix.lower()) or ("toml" if _LOOKS_LIKE_TOML.match(text) else "yaml")
+    try:
+        if text.strip():
+            import_module(f"achaos.engine.files.{name}_format").fill(document, text)
+    except RecursionError:
+        document.give_up("This is nested too deeply.")
+    if document.value in (None, {}):
+        document.give_up("The file is empty. `achaos faults` shows what to put in it.", 1)
+    return document
+
+
+def _decoded(stored: bytes, document: Document) -> str:
+    encoding = json.detect_encoding(stored)
+    try:
+        return stored.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = stored[: error.start].decode(encoding, "replace").count("\n") + 1
+        document.give_up(f"This is not {error.encoding.upper()} text. Save the file as UTF-8.", line)
