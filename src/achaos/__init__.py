@@ -2,4 +2,54 @@
 
 from achaos.version import VERSION as __version__
 
-__all__ = ["__version__"]
+TYPE_CHECKING = False  # importing `typing` for this would double the time that `import achaos` takes
+
+# A public name stands three times: here for type checkers, in _EXPORTS for Python, and in __all__.
+if TYPE_CHECKING:
+    from achaos import faults, probes
+    from achaos.core.failures import ChaosAuthError, ChaosError, ChaosRateLimit, ChaosTimeout
+    from achaos.engine.active import step, suspended
+    from achaos.engine.breaker import CircuitBreaker
+    from achaos.engine.sessions import session
+    from achaos.engine.switch import disable, enable
+
+_SUBMODULES = ("faults", "probes")
+_EXPORTS = {
+    "core.failures": ("ChaosAuthError", "ChaosError", "ChaosRateLimit", "ChaosTimeout"),
+    "engine.active": ("step", "suspended"),
+    "engine.breaker": ("CircuitBreaker",),
+    "engine.sessions": ("session",),
+    "engine.switch": ("disable", "enable"),
+}
+
+__all__ = [
+    "ChaosAuthError",
+    "ChaosError",
+    "ChaosRateLimit",
+    "ChaosTimeout",
+    "CircuitBreaker",
+    "__version__",
+    "disable",
+    "enable",
+    "faults",
+    "probes",
+    "session",
+    "step",
+    "suspended",
+]
+
+if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a misspelled name
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name in _SUBMODULES:
+            return import_module(f"achaos.{name}")
+        for module, names in _EXPORTS.items():
+            if name in names:
+                globals()[name] = found = getattr(import_module(f"achaos.{module}"), name)
+                return found
+        raise AttributeError(f"module 'achaos' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
