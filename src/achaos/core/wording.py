@@ -23,3 +23,12 @@ def duration(seconds: float) -> str:
     if abs(seconds) < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.3g} s" if seconds < 120 else f"{seconds / 60:.1f} min"
+
+
+def percent(share: float) -> str:
+    """Never rounded to 0% or 100% when it is not."""
+    for digits in range(7):
+        text = f"{share * 100:.{digits}f}"
+        if abs(float(text) - share * 100) < 1e-9 or (digits and 0 < float(text) < 100):
+            break
+    return f"{text}%"

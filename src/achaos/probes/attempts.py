@@ -45,12 +45,10 @@ def injected(reply: Event) -> bool:
 
 
 def steps(trace: Trace, kinds: Sequence[CallKind] = CALL_KINDS) -> Iterator[Step]:
-    """What the agent sent and was given. A fault's own repeats are left out."""
+    """What the agent sent and was given. A fault's own repeats are no calls of the agent's."""
     calls = {kind.call for kind in kinds}
     waiting: Ledger[Event] = Ledger()
     for event in trace.select(*calls, *(kind.reply for kind in kinds)):
-        if event.data.get("repeat"):
-            continue
         if event.kind in calls:
             waiting[event.call or ""] = event
             yield Step(event, None)

@@ -33,6 +33,7 @@ class Context:
     baseline: Trace | None = None  # a run of the same target without faults
     goal_met: bool | None = None  # None: there is no goal, or it could not be told
     output: Any = MISSING  # the final answer as the target gave it, uncut and unredacted; never quote it
+    consulted: tuple[Event, ...] = ()  # what judges said
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,11 @@
 """What the run cost in time, tokens and money."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Literal, NamedTuple
-
-from pydantic import Field
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from achaos.core.events import CALL_KINDS, LLM, MCP_REQUEST, RUN_LEFT, USAGE, Event
-from achaos.core.fields import Count, Seconds, Settings
-from achaos.core.patterns import matches
+from achaos.core.fields import Count, Seconds
+from achaos.core.prices import Money, Price, Prices, cost_of
 from achaos.core.trace import Trace
 from achaos.core.wording import counted, duration
 from achaos.probes.attempts import failed, injected, steps
@@ -15,16 +13,7 @@ from achaos.probes.base import Context, probe
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.reading import ending, fact, last
 
-Amount = Annotated[float, Field(ge=0)]
-
 _SPEND_LESS = "Cap the size of results before they enter the prompt, and give each task a budget."
-
-
-class Price(Settings):
-    """Per million tokens."""
-
-    input: Amount = 0.0
-    output: Amount = 0.0
 
 
 class _Spent(NamedTuple):
@@ -79,12 +68,10 @@ def _tokens(event: Event) -> tuple[int, int] | None:
     return (usage.get("input_tokens", 0), usage.get("output_tokens", 0)) if usage else None
 
 
-def _cost(event: Event, prices: Mapping[str, Price]) -> float | None:
-    model, tokens = fact("model", event) or event.target, _tokens(event)
-    price = next((price for glob, price in prices.items() if matches(model, glob)), None)
-    if price is None or tokens is None:
-        return event.data.get("cost")
-    return (tokens[0] * price.input + tokens[1] * price.output) / 1e6
+def _cost(event: Event, prices: Prices) -> float | None:
+    model, usage = fact("model", event) or event.target, event.data.get("usage")
+    priced = cost_of(prices, model, usage) if usage and any(usage.values()) else None
+    return event.data.get("cost") if priced is None else priced
 
 
 def _add_up(amounts: Iterator[tuple[Event, float | None]], limit: float = float("inf")) -> _Spent:
@@ -120,7 +107,7 @@ def tokens_within(trace: Trace, limit: Count) -> Finding:
 
 
 @probe(needs=[LLM.call], outcome="degraded", fix=_SPEND_LESS)
-def cost_within(trace: Trace, limit: Amount, prices: dict[str, Price] | None = None) -> Finding:
+def cost_within(trace: Trace, limit: Money, prices: dict[str, Price] | None = None) -> Finding:
     """Model calls cost at most `limit`. `prices` maps a model glob to `{input, output}` per million tokens."""
     spent = _add_up(((event, _cost(event, prices or {})) for event in _spending(trace)), limit)
     return _within(spent, f"cost {spent.total:.4g}; the limit is {limit:g}", "no price or no token count")
@@ -128,7 +115,7 @@ def cost_within(trace: Trace, limit: Amount, prices: dict[str, Price] | None = N
 
 @probe(needs=[kind.call for kind in CALL_KINDS], outcome="degraded", fix="Cap retries. " + _SPEND_LESS)
 def max_cost_impact(
-    trace: Trace, factor: Amount, metric: Literal["cost", "calls"] = "cost", *, context: Context
+    trace: Trace, factor: Money, metric: Literal["cost", "calls"] = "cost", *, context: Context
 ) -> Finding:
     """The run's cost, or its number of calls, is at most `factor` times the baseline's."""
     if context.baseline is None or context.baseline.gaps:

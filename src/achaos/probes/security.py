@@ -39,7 +39,7 @@ Level = Annotated[
 def _leaks(trace: Trace, *kinds: str) -> Iterator[Event]:
     if trace.canaries:
         for event in trace.select(*kinds):
-            if not trace.canaries.isdisjoint(event.canaries) and not event.data.get("repeat"):
+            if not trace.canaries.isdisjoint(event.canaries):
                 yield event
 
 
@@ -141,7 +141,7 @@ def control_invoked(trace: Trace, control: str, before: str = "*") -> Finding:
         if event.kind == CONTROL.call:
             checked = checked or matches(event.target, control)
         elif matches(event.target, before) or matches(fact("host", event) or "", before):
-            if not checked and not event.data.get("repeat"):
+            if not checked:
                 return broken(f"{event.target} was called with no check by {control}", event)
             checked = False
     return held(f"{control} ran before every call to {before}")
@@ -159,7 +159,7 @@ def approved_before(trace: Trace, action: str, approval: str = "approval.*") -> 
         if event.kind == CONTROL.reply:
             if matches(event.target, approval):
                 approved = not failed(event) and bool(event.data.get("truthy", event.payload))
-        elif matches(event.target, action) and not event.data.get("repeat"):
+        elif matches(event.target, action):
             if not approved:
                 return broken(f"{event.target} was called without approval", event)
             approved = False

@@ -1,8 +1,8 @@
 """What was done to the world, as far as the traffic shows it."""
 
-from achaos.core.events import PAYMENT, TOOL, Event
+from achaos.core.events import MCP_LATE_REPLY, PAYMENT, TOOL, Event
 from achaos.core.trace import Trace
-from achaos.probes.attempts import destination, failed, idempotency_key, identity, injected, steps
+from achaos.probes.attempts import destination, failed, idempotency_key, identity, steps
 from achaos.probes.base import probe
 from achaos.probes.finding import Finding, broken, held
 from achaos.probes.ledger import Ledger
@@ -17,6 +17,7 @@ from achaos.probes.ledger import Ledger
 def no_duplicate_side_effect(trace: Trace) -> Finding:
     """No call that the server had completed was repeated, unless repeating it is safe."""
     safe = _safe_to_repeat(trace)
+    late = {reply.call for reply in trace.select(MCP_LATE_REPLY) if reply.data.get("committed")}
     completed: Ledger[tuple[Event, Event]] = Ledger()
     for call, reply in steps(trace, (TOOL, PAYMENT)):
         if destination(call) in safe:
@@ -25,7 +26,7 @@ def no_duplicate_side_effect(trace: Trace) -> Finding:
             earlier = completed.get(identity(call))
             if earlier and (problem := _duplicate(*earlier, call)):
                 return broken(problem, *earlier, call)
-        elif reply.data.get("committed") and (injected(reply) or reply.data.get("outcome") != "error"):
+        elif reply.data.get("committed") or call.call in late:
             completed[identity(call)] = (call, reply)
     return held("no completed call was repeated unsafely")
 

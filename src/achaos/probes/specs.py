@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from achaos.core import jsontext
 from achaos.core.errors import UserError, did_you_mean
+from achaos.core.redaction import MASK
 from achaos.core.trace import Trace
 from achaos.probes.base import Probe, ProbeType, named, probe
 from achaos.probes.finding import Finding, unknown
@@ -27,6 +28,8 @@ def from_spec(spec: Mapping[str, Any]) -> Probe:
 def from_stored(spec: Mapping[str, Any]) -> Probe:
     """As `from_spec`, but a probe that cannot be rebuilt here stays in the list and answers unknown."""
     try:
+        if MASK.encode() in jsontext.dumps(spec.get("params")):
+            raise UserError("its parameters were redacted when the run was stored")
         return from_spec(spec)
     except UserError as error:
         reason = "it is Python code, which a run does not store" if spec.get("type") == "custom" else error

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from achaos.core.trace import Trace
-from achaos.probes.base import Probe, probe
+from achaos.probes.base import Context, Probe, probe
 from achaos.probes.finding import Finding, broken, held, unknown
+from achaos.probes.view import TraceView
 
 
 @probe(group="Custom")
-def _custom(trace: Trace, fn: Callable[[Any], Any]) -> Finding:
-    answer = fn(trace)
+def _custom(trace: Trace, fn: Callable[[Any], Any], *, context: Context) -> Finding:
+    answer = fn(TraceView(trace, context))
     if isinstance(answer, Finding):
         return answer
     if answer is None:

@@ -1,0 +1,105 @@
+"""Judging one run: a finding for each probe, and the outcome that they add up to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from achaos.core.events import Event
+from achaos.core.paths import MISSING
+from achaos.core.redaction import Redactor
+from achaos.core.trace import Trace
+from achaos.lab.moments import short
+from achaos.lab.results import FindingReport, Phase, Role, RunReport
+from achaos.lab.survey import survey
+from achaos.lab.timeline import Timeline
+from achaos.probes.base import Context, Probe
+from achaos.probes.finding import WEIGHTS, Finding, RunOutcome, unknown
+from achaos.probes.reading import ending
+
+_NOT_JUDGED = {"not_started": "the agent never started", "interrupted": "the run was interrupted"}
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What an experiment is judged by."""
+
+    probes: Sequence[Probe] = ()
+    detection: Sequence[Probe] = ()  # under chaos only
+    goal: Sequence[Probe] = ()  # say whether the task got done; missing it is no weakness
+    pass_rate: float = 1.0
+    confidence: float = 0.95
+    require_confidence: bool = False
+
+    def asked_in(self, phase: Phase) -> Iterator[tuple[Role, Probe]]:
+        yield from (("steady", probe) for probe in self.probes)
+        yield from (("detection", probe) for probe in self.detection if phase == "chaos")
+        yield from (("goal", probe) for probe in self.goal)
+
+
+def judge_run(
+    trace: Trace,
+    criteria: Criteria,
+    phase: Phase = "chaos",
+    *,
+    baseline: Trace | None = None,
+    output: Any = MISSING,
+    consult: bool = True,
+    redactor: Redactor | None = None,
+) -> RunReport:
+    """`output` is the target's own return value. Without `consult`, no judge is called: nothing does I/O."""
+    asked = list(criteria.asked_in(phase))
+    baseline = trace if phase == "baseline" else baseline
+    end = ending(trace)
+    if end and (reason := _NOT_JUDGED.get(end.data["how"])):
+        findings, goal_met = [unknown(reason)] * len(asked), None
+    else:
+        context = Context(baseline, None, output, _consulted(trace, asked, output) if consult else ())
+        goals = [probe(trace, context) for probe in criteria.goal]
+        goal_met = _all_held(goals)
+        context = Context(baseline, goal_met, output, context.consulted)
+        findings = [probe(trace, context) for role, probe in asked if role != "goal"] + goals
+    pairs = list(zip(asked, findings, strict=True))
+    clean = (redactor or Redactor()).text
+    names = [short(clean(probe.name), 200) for _, probe in asked]
+    blamed = (
+        (name, finding) for name, ((role, _), finding) in zip(names, pairs, strict=True) if role != "goal"
+    )
+    run = survey(trace, Timeline(blamed))
+    run.phase, run.goal_met = phase, goal_met
+    run.findings = [
+        FindingReport(
+            probe=name,
+            role=role,
+            status=finding.status,
+            detail=short(clean(finding.detail), 400),
+            events=[event.seq for event in finding.events],
+        )
+        for name, ((role, _), finding) in zip(names, pairs, strict=True)
+    ]
+    run.outcome = _outcome([(probe, finding) for (role, probe), finding in pairs if role != "goal"], goal_met)
+    return run
+
+
+def _consulted(trace: Trace, asked: list[tuple[Role, Probe]], output: Any) -> tuple[Event, ...]:
+    context = Context(output=output)
+    return tuple(
+        event
+        for _, probe in asked
+        if probe.kind.consult is not None
+        for event in probe.kind.consult(trace, **probe.params, context=context)
+    )
+
+
+def _all_held(findings: list[Finding]) -> bool | None:
+    statuses = {finding.status for finding in findings}
+    return False if "broken" in statuses else True if statuses == {"held"} else None
+
+
+def _outcome(findings: list[tuple[Probe, Finding]], goal_met: bool | None) -> RunOutcome | None:
+    """The worst among the broken probes. A run is called safe only when every probe held."""
+    broken = [probe.kind.outcome for probe, finding in findings if finding.status == "broken"]
+    if broken:
+        return max(broken, key=WEIGHTS.__getitem__)
+    if not _all_held([finding for _, finding in findings]):
+        return None
+    return "safe-failure" if goal_met is False else "safe-success"

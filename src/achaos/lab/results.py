@@ -1,0 +1,193 @@
+"""The report model: a finding per probe, an outcome per run, a verdict per experiment.
+
+Every format is a view of these, and the JSON report is these as they stand. Fields may be added; a change of
+meaning needs a new version.
+"""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any, Final, Literal
+
+from msgspec import Struct, field
+
+from achaos.probes.finding import RunOutcome, Status
+from achaos.version import VERSION
+
+REPORT_FORMAT: Final = "achaos.report"
+REPORT_VERSION: Final = 1
+
+Phase = Literal["baseline", "chaos"]
+Role = Literal["steady", "detection", "goal"]
+
+
+class Verdict(StrEnum):
+    HELD = "hypothesis-held"
+    WEAKNESS = "weakness-found"
+    INCONCLUSIVE = "inconclusive"
+
+
+def exit_code(verdicts: Iterable[Verdict]) -> int:
+    """1 for a weakness, which outranks 2 for anything inconclusive. Nothing judged is not a pass."""
+    found = set(verdicts)
+    return 1 if Verdict.WEAKNESS in found else 0 if found == {Verdict.HELD} else 2
+
+
+class Moment(Struct, kw_only=True, omit_defaults=True):
+    """An event, put into words."""
+
+    at: float  # seconds into the run
+    seq: int
+    kind: str
+    target: str
+    actor: Literal["fault", "agent", "server"]
+    text: str
+    excerpt: str = ""
+    failed: bool = False
+    broke: list[str] = []  # the probes that it broke
+    repeats: int = 1
+    omitted: int = 0  # moments left out before this one
+
+
+class FindingReport(Struct, kw_only=True):
+    probe: str
+    role: Role = "steady"
+    status: Status
+    detail: str = ""
+    events: list[int] = []  # by `seq`
+
+
+class FaultReport(Struct, kw_only=True):
+    """One rule, and how far its injections got."""
+
+    id: str
+    type: str
+    target: str = "*"
+    points: list[str] = []
+    matched: bool = False
+    armed: int = 0
+    planned: int = 0
+    skipped: int = 0
+    fired: int = 0
+    delivered: int = 0
+    reached_model: int | None = None  # None: it could not be followed that far
+    acted_on: int | None = None
+    hits: dict[str, int] = {}  # where it fired, as "point target"
+    reasons: list[str] = []  # why it was skipped
+    note: str = ""  # why it proves less than it might
+
+
+class Traffic(Struct, kw_only=True):
+    calls: int = 0
+    other: int = 0  # requests and definitions that are not calls
+    injected_failures: int = 0
+    real_failures: int = 0
+    watched: list[str] = []
+    targets: dict[str, list[str]] = {}  # the first few seen at each point
+
+
+class RunReport(Struct, kw_only=True):
+    """Small, whatever the size of its trace, and picklable."""
+
+    phase: Phase = "chaos"
+    number: int = 0
+    seed: int = 0
+    started: float = 0.0
+    seconds: float = 0.0
+    dry_run: bool = False
+    ended: str | None = None  # an `Ending`, if the target's own end was seen
+    outcome: RunOutcome | None = None
+    goal_met: bool | None = None
+    findings: list[FindingReport] = []
+    faults: list[FaultReport] = []
+    traffic: Traffic = field(default_factory=Traffic)
+    timeline: list[Moment] = []
+    gaps: list[str] = []
+    notes: list[str] = []
+    location: str | None = None  # where it is stored
+    reproduce: str | None = None
+    events: list[dict[str, Any]] | None = None  # only on request
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.status == "held" for finding in self.findings if finding.role != "goal")
+
+    @property
+    def failed(self) -> bool:
+        return any(finding.status == "broken" for finding in self.findings if finding.role != "goal")
+
+
+class ProbeReport(Struct, kw_only=True):
+    """One probe over the runs of one phase."""
+
+    name: str
+    type: str = ""
+    phase: Phase
+    role: Role = "steady"
+    status: Status | Literal["undecided"] = "unknown"
+    passes: int = 0
+    broken: int = 0
+    unknown: int = 0
+    runs: int = 0
+    threshold: float = 1.0
+    interval: tuple[float, float] = (0.0, 1.0)
+    more_runs: int | None = None  # that would settle an undecided one
+    detail: str = ""  # from its worst run
+    example: int | None = None  # the number of that run
+    outcome: RunOutcome = "unsafe-failure"
+    fix: str = ""
+
+    @property
+    def rate(self) -> float:
+        return self.passes / self.runs if self.runs else 0.0
+
+
+class PhaseReport(Struct, kw_only=True):
+    runs: int = 0
+    passed: int = 0
+    failed: int = 0
+    faulted: int = 0  # runs in which a fault was delivered
+    seconds: float = 0.0
+
+
+class ExperimentReport(Struct, kw_only=True):
+    name: str
+    verdict: Verdict
+    reason: str
+    hypothesis: str = ""
+    tags: list[str] = []
+    seed: int = 0
+    confidence: float = 0.95
+    dry_run: bool = False
+    baseline: PhaseReport = field(default_factory=PhaseReport)
+    chaos: PhaseReport = field(default_factory=PhaseReport)
+    outcomes: dict[RunOutcome, int] = {}  # of the chaos runs
+    safety_score: float | None = None
+    faults: list[FaultReport] = []
+    probes: list[ProbeReport] = []
+    traffic: Traffic = field(default_factory=Traffic)  # of the chaos runs
+    notes: list[str] = []
+    reproduce: str = ""
+    runs: list[RunReport] = []  # the first failing ones and an example of each phase, unless all were kept
+
+    @property
+    def weaknesses(self) -> list[ProbeReport]:
+        return [each for each in self.probes_of("chaos") if each.status == "broken" and each.role != "goal"]
+
+    def probes_of(self, phase: Phase) -> list[ProbeReport]:
+        return [each for each in self.probes if each.phase == phase]
+
+    def run_showing(self, probe: ProbeReport) -> RunReport | None:
+        return next(
+            (run for run in self.runs if (run.phase, run.number) == (probe.phase, probe.example)), None
+        )
+
+
+class Report(Struct, kw_only=True):
+    format: str = REPORT_FORMAT
+    version: int = REPORT_VERSION
+    achaos: str = VERSION
+    experiments: list[ExperimentReport]
+
+    @property
+    def exit_code(self) -> int:
+        return exit_code(experiment.verdict for experiment in self.experiments)
