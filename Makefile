@@ -5,7 +5,7 @@ LOCK := requirements-dev.txt
 UV := .tools/uv/bin/uv
 NODE_READY := tests/node/node_modules/.ready tests/conformance/node_modules/.ready
 
-.PHONY: help demo test quick lint bench lock setup
+.PHONY: help docs demo test quick lint bench lock setup
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
@@ -24,6 +24,9 @@ lint: .venv/.development ## Check style, types and layers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.runtime ## Write the pages that are made from the code
+	$(BIN)/python scripts/generate_docs.py
 
 bench: setup ## Measure beside the peer; ARGS names suites
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -6,10 +6,15 @@ from importlib import import_module
 from pathlib import Path
 
 from achaos.engine.files import limits
-from achaos.engine.files.document import Document
+from achaos.engine.files.document import Document, FileError, Problem
 
 FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".toml": "toml"}
 
+_PASTED = {
+    "^```": "Remove the ``` lines.",
+    "[\xa0\u200b\u202f\u3000]": "There is a no-break or invisible space here: type it again.",
+    "[“”‘’]": "There are curly quotes here: use straight ones.",
+}
 _LOOKS_LIKE_TOML = re.compile(r"(?:\s++|#.*+)*+(?:\[\[?[\w.]++\]|[\w.-]++ *+=)")
 
 
@@ -46,11 +51,24 @@ def parse(content: str | bytes, origin: str = "") -> Document:
     try:
         if text.strip():
             import_module(f"achaos.engine.files.{name}_format").fill(document, text)
+    except FileError as error:
+        raise FileError(_with_cause(problem, text) for problem in error.problems) from None
     except RecursionError:
         document.give_up("This is nested too deeply.")
     if document.value in (None, {}):
         document.give_up("The file is empty. `achaos faults` shows what to put in it.", 1)
     return document
+
+
+def _with_cause(problem: Problem, text: str) -> Problem:
+    """Name what came along when text was pasted, which a parser's message does not show."""
+    if not (problem.line and problem.message.startswith("Not valid")):
+        return problem
+    for line in text.split("\n")[max(0, problem.line - 2) : problem.line][::-1]:
+        for marks, advice in _PASTED.items():
+            if re.search(marks, line):
+                return problem._replace(message=f"{problem.message} {advice}")
+    return problem
 
 
 def _decoded(stored: bytes, document: Document) -> str:

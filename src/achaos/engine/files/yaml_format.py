@@ -167,6 +167,8 @@ class _Builder:
         kind = tag.removeprefix(_STANDARD)
         if explicit and kind not in (*_TYPED, "str"):
             self.document.report(place, f"The tag {tag} is not supported. Put text in quotes.", _line(event))
+        if event.implicit[0] and text[:1] in ("“", "‘") and text[-1] in "”’":
+            self.document.report(place, "Curly quotes would be part of the value. Use straight ones.")
         if kind not in _TYPED or _NOT_MEANT_AS_NUMBER.fullmatch(text):
             return text
         try:

@@ -1,0 +1,79 @@
+"""Writes the pages under docs/ that are made from the code. `make docs` runs it."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from pathlib import Path
+
+from achaos.engine.files import bundled, load_plan
+from achaos.engine.files.reference import CatalogEntry, fault_entries, probe_entries
+
+DOCS = Path(__file__).parents[1] / "docs"
+NOTICE = "<!-- Made from the code by `make docs`. Edit the docstrings, not this page. -->"
+NOTATION = "`name=value` gives a parameter's default, and `name?` marks one that may be left out."
+
+FAULTS_INTRO = f"""\
+A fault is the `type` of an entry in a [fault file](fault-files.md), with its parameters under `params`.
+`achaos faults` prints this list, and `achaos faults TYPE` explains one.
+
+{NOTATION}
+A fault acts at all of its points unless the entry names a `point`. Where a seam cannot show a fault, or the
+fault would change nothing, the run records it as skipped, with the reason."""
+
+PROBES_INTRO = f"""\
+A probe is a claim about a run. It answers held, broken or unknown, and points at the events that show it.
+It answers unknown when the run could see none of what it needs, and unknown never passes.
+
+List probes under `probes` in a [fault file](fault-files.md). `achaos probes` prints this list, and
+`achaos probes TYPE` adds what one needs to see and the usual fix.
+
+{NOTATION}"""
+
+READY_INTRO = """\
+These ship in the package, so `achaos mcp-proxy --faults NAME` finds them from any folder. To adapt one, copy it
+from [proxy_faults/](../proxy_faults)."""
+
+
+def pages() -> dict[Path, str]:
+    return {DOCS / "faults.md": _faults_page(), DOCS / "probes.md": _probes_page()}
+
+
+def _faults_page() -> str:
+    plans = {name: load_plan([path]) for name, path in bundled().items()}
+    ready = _table(
+        ("File", "What happens", "Probes"),
+        (
+            (f"`{name}.yaml`", plan.description, _code(probe.name for probe in plan.probes))
+            for name, plan in sorted(plans.items())
+        ),
+    )
+    parts = ["# Faults", NOTICE, FAULTS_INTRO, "## Ready-made files", READY_INTRO, ready]
+    for group, entries in groupby(fault_entries(), key=lambda entry: entry.group):
+        rows = ((f"`{each.type}`", each.summary, _parameters(each), _code(each.points)) for each in entries)
+        parts += [f"## {group}", _table(("Type", "What the other side sees", "Parameters", "Points"), rows)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _probes_page() -> str:
+    parts = ["# Probes", NOTICE, PROBES_INTRO]
+    for group, entries in groupby(probe_entries(), key=lambda entry: entry.group):
+        rows = ((f"`{each.type}`", each.summary, _parameters(each), each.outcome) for each in entries)
+        parts += [f"## {group}", _table(("Type", "Holds when", "Parameters", "Outcome if broken"), rows)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _parameters(entry: CatalogEntry) -> str:
+    return "<br>".join(f"`{each}` {each.explanation}".strip() for each in entry.parameters)
+
+
+def _code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = [head, ("---",) * len(head), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text, encoding="utf-8", newline="\n")
