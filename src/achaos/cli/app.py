@@ -15,6 +15,9 @@ INVALID_INPUT = 2
 # Name: (help panel, "module:attribute" in this package). The attribute is a function or a Typer group.
 COMMANDS: dict[str, tuple[str, str]] = {
     "mock-model": ("Proxies", "mock_model:mock_model"),
+    "wrap": ("Proxies", "wrap:wrap"),
+    "unwrap": ("Proxies", "wrap:unwrap"),
+    "ctl": ("Proxies", "ctl:ctl"),
     "validate": ("Files", "files:validate"),
     "schema": ("Files", "files:schema"),
     "faults": ("Files", "catalogs:faults"),

@@ -72,6 +72,7 @@ RUN_JOINED: Final = "run.joined"  # data: writer, pid, name, description, tags, 
 RUN_WATCHING: Final = "run.watching"  # target: the seam; data: sees (points)
 RUN_LEFT: Final = "run.left"  # data: writer
 RUN_GAP: Final = "run.gap"  # data: reason
+RUN_CONTROLLED: Final = "run.controlled"  # by live control; target: the rule; data: verb
 RUN_STOPPED: Final = "run.stopped"  # the circuit breaker tripped; target: the limit; data: reason, action
 
 FAULT_MATCHED: Final = "fault.matched"  # once per rule and writer, whether or not it goes on to fire

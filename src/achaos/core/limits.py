@@ -29,6 +29,10 @@ def payload_limit() -> int:
     return size_limit("ACHAOS_MAX_PAYLOAD", 64 * KIB)
 
 
+def run_limit() -> int:
+    return size_limit("ACHAOS_MAX_RUN", 1024 * MIB)
+
+
 def spelled(size: int) -> str:
     for unit, name in ((MIB, "MiB"), (KIB, "KiB")):
         if size % unit == 0:

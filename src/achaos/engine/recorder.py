@@ -5,16 +5,18 @@ import sqlite3
 import sys
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping
+from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from achaos.core import jsontext
-from achaos.core.events import RUN_GAP, RUN_JOINED, RUN_LEFT, RUN_WATCHING
-from achaos.core.limits import MIB
+from achaos.core.events import FAULT_FIRED, FAULT_SKIPPED, RUN_GAP, RUN_JOINED, RUN_LEFT, RUN_WATCHING
+from achaos.core.limits import MIB, payload_limit, run_limit, spelled
 from achaos.core.redaction import Redactor
 from achaos.core.trace import Trace
 from achaos.engine import store
@@ -26,17 +28,22 @@ _BATCH_SECONDS = 0.02  # what a killed process can lose
 _BACKLOG_LIMIT = 4 * MIB  # past it, whoever records does the storing: traffic slows, memory does not grow
 _NOTE_BYTES = 400
 _LIFE_CYCLE = (RUN_JOINED, RUN_WATCHING, RUN_LEFT, RUN_GAP)
+_COUNTED_BY_RULE = (FAULT_FIRED, FAULT_SKIPPED)
 
 # Wall-clock time that never steps back, so that the order of events is the order of their times.
 _EPOCH = time.time() - time.perf_counter()
 
 
 class Recorder:
-    """If the store fails, traffic goes on: there is one warning, and the trace has a gap."""
+    """If the store fails or reaches its cap, traffic goes on: there is one warning, and the trace has a gap."""
 
     def __init__(self, folder: Path | None, redactor: Redactor) -> None:
         self.folder = folder
         self.failure: str | None = None
+        self.capped: str | None = None
+        self.kinds_seen: Counter[str] = Counter()
+        self.rules_seen: Counter[tuple[str, str]] = Counter()  # by kind and rule
+        self._cap = run_limit()
         self._rows = RowMaker(redactor)
         self._notes: deque[Note] = deque()
         self._backlog = 0
@@ -76,7 +83,8 @@ class Recorder:
             if not notes or self._closed:
                 return
             try:
-                rows = self._rows.rows(notes)
+                self._count(notes)
+                rows = self._rows.rows(self._within_cap(notes))
                 self._life_cycle += [row for row in rows if row[0] in _LIFE_CYCLE]
                 if self.failure is None:
                     store.append(self._database, rows)
@@ -87,8 +95,7 @@ class Recorder:
         if self.failure is None:
             cause = error.strerror if isinstance(error, OSError) else error
             self.failure = f"the run could not be stored in {self.folder or 'memory'} ({cause})"
-            with contextlib.suppress(OSError):
-                print(f"achaos: warning: {self.failure}. Traffic goes on, unrecorded.", file=sys.stderr)
+            _warn(self.failure)
 
     def trace(self) -> Trace:
         """All that has been recorded so far. It can be read until `close`."""
@@ -104,11 +111,40 @@ class Recorder:
             self.flush()
             if self.failure is not None and not self._closed:
                 with contextlib.suppress(sqlite3.Error):
-                    gap: Note = (RUN_GAP, "", time.time(), None, NOTHING, {"reason": self.failure}, b"null")
-                    store.append(self._database, self._rows.rows([gap]))
+                    store.append(self._database, self._rows.rows([_gap(self.failure)]))
             self._closed = True
             self._database.close()
         self._wake.set()
+
+    def _count(self, notes: list[Note]) -> None:
+        kinds = list(map(itemgetter(0), notes))
+        self.kinds_seen.update(kinds)
+        if FAULT_FIRED in kinds or FAULT_SKIPPED in kinds:
+            self.rules_seen.update(
+                (note[0], note[5].get("rule", "")) for note in notes if note[0] in _COUNTED_BY_RULE
+            )
+
+    def _within_cap(self, notes: list[Note]) -> list[Note]:
+        """The run's start is kept, not its end: what a start shows stays true, but an end can lack its causes."""
+        kept: list[Note] = []
+        if self.capped is None:
+            if self.folder is None or self.failure is not None:
+                return notes
+            room = self._cap - store.size(self._database)
+            if sum(map(len, map(itemgetter(6), notes))) + _NOTE_BYTES * len(notes) <= room:
+                return notes
+            cut_at = payload_limit()
+            sizes = accumulate(min(len(note[6]), cut_at) + _NOTE_BYTES for note in notes)
+            kept = [note for note, total in zip(notes, sizes, strict=True) if total <= room]
+            if len(kept) == len(notes):
+                return notes
+            notes = notes[len(kept) :]
+            self.capped = (
+                f"the run reached its cap of {spelled(self._cap)} (ACHAOS_MAX_RUN), so later events were lost"
+            )
+            kept.append(_gap(self.capped))
+            _warn(self.capped)
+        return kept + [note for note in notes if note[0] in _LIFE_CYCLE]
 
     def _rouse(self) -> None:
         self._awake = True
@@ -126,6 +162,15 @@ class Recorder:
             self._wake.clear()
             self._awake = False
             self.flush()
+
+
+def _gap(reason: str) -> Note:
+    return (RUN_GAP, "", time.time(), None, NOTHING, {"reason": reason}, b"null")
+
+
+def _warn(reason: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"achaos: warning: {reason}. Traffic goes on, unrecorded.", file=sys.stderr)
 
 
 def _snapshot(payload: Any) -> bytes:

@@ -86,6 +86,10 @@ class Run:
         if self.options.folder is not None:
             self.recorder.flush()
 
+    def reset(self, rule_id: str) -> None:
+        """Let a rule count its calls and injections from zero again."""
+        self.counters.clear(f"{rule_id}\n")
+
     def watch(self, seam: str, points: tuple[Point, ...], **facts: Any) -> None:
         """Say what a seam can see, so that probes know when silence is evidence."""
         if (seam, points) not in self._watched:

@@ -26,6 +26,7 @@ Row = tuple[str, str, float, str | None, bytes, bytes, bytes, str, str, int]
 
 _APPLICATION_ID = int.from_bytes(b"acha")
 _BUSY_SECONDS = 60
+_KEPT_LOG_BYTES = 8 << 20  # the write-ahead log grows while a report is read, and shrinks back to this
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS events (
@@ -34,6 +35,8 @@ CREATE TABLE IF NOT EXISTS events (
 );
 CREATE INDEX IF NOT EXISTS events_by_kind ON events (kind, time);
 CREATE TABLE IF NOT EXISTS counters (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS commands (seq INTEGER PRIMARY KEY, body BLOB);
+CREATE TABLE IF NOT EXISTS proxies (pid INTEGER PRIMARY KEY, seen REAL, status BLOB);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
@@ -64,6 +67,7 @@ def connect_for_writing(folder: Path | None) -> sqlite3.Connection:
     database = _connect(str(file))
     # What was committed survives the process being killed, which is the loss that matters here.
     database.execute("PRAGMA synchronous = OFF")
+    database.execute(f"PRAGMA journal_size_limit = {_KEPT_LOG_BYTES}")
     if not _has_schema(database, file):
         _switch_to_wal(database)
         database.executescript(_SCHEMA)
@@ -97,6 +101,15 @@ def append(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
     with database:
         database.execute("BEGIN IMMEDIATE")
         database.executemany("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,NULL)", rows)
+
+
+def size(database: sqlite3.Connection) -> int:
+    """In bytes, with what every writer has stored."""
+    (pages,), (each,) = (
+        database.execute("PRAGMA page_count").fetchone(),
+        database.execute("PRAGMA page_size").fetchone(),
+    )
+    return int(pages * each)
 
 
 def _facts(text: bytes) -> Any:

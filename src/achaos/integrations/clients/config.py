@@ -31,6 +31,7 @@ class Change:
     before: str
     after: str
     changed: list[str] = field(default_factory=list)
+    as_wanted: list[str] = field(default_factory=list)
     left_alone: list[tuple[str, str]] = field(default_factory=list)  # name, reason
 
 
@@ -56,7 +57,9 @@ class ClientConfig:
                     raise UserError(f"{self.path}: cannot change {server.name!r}: {reason}") from None
                 change.left_alone.append((server.name, str(reason)))
                 continue
-            if edited != server.raw:
+            if edited == server.raw:
+                change.as_wanted.append(server.name)
+            else:
                 change.changed.append(server.name)
                 pieces += [self.text[at : server.start], edited]
                 at = server.end

@@ -1,0 +1,45 @@
+"""The store's `commands` and `proxies` tables."""
+
+import sqlite3
+import time
+from pathlib import Path
+
+import msgspec
+
+from achaos.core import jsontext
+from achaos.engine import store
+from achaos.engine.live.messages import Command, ProxyStatus
+from achaos.engine.system import is_running
+
+HEARTBEAT_SECONDS = 5
+_SILENT_SECONDS = 60  # after which a process with that pid is taken to be another one
+
+
+class Mailbox:
+    def __init__(self, folder: Path) -> None:
+        self._database: sqlite3.Connection = store.connect_for_writing(folder)
+
+    def post(self, command: Command) -> int:
+        """Gives the command's number."""
+        body = jsontext.dumps(msgspec.structs.asdict(command))
+        return self._database.execute("INSERT INTO commands (body) VALUES (?)", (body,)).lastrowid or 0
+
+    def commands_after(self, number: int) -> list[tuple[int, Command]]:
+        rows = self._database.execute("SELECT seq, body FROM commands WHERE seq > ? ORDER BY seq", (number,))
+        return [(seq, msgspec.convert(jsontext.loads(body), Command)) for seq, body in rows]
+
+    def publish(self, status: ProxyStatus) -> None:
+        row = (status.pid, time.time(), jsontext.dumps(msgspec.to_builtins(status)))
+        self._database.execute("INSERT OR REPLACE INTO proxies VALUES (?, ?, ?)", row)
+
+    def withdraw(self, pid: int) -> None:
+        self._database.execute("DELETE FROM proxies WHERE pid = ?", (pid,))
+
+    def proxies(self) -> list[ProxyStatus]:
+        """Those that are running."""
+        query = "SELECT pid, status FROM proxies WHERE seen > ? ORDER BY pid"
+        rows = self._database.execute(query, (time.time() - _SILENT_SECONDS,)).fetchall()
+        return [msgspec.convert(jsontext.loads(body), ProxyStatus) for pid, body in rows if is_running(pid)]
+
+    def close(self) -> None:
+        self._database.close()
