@@ -14,7 +14,9 @@ INVALID_INPUT = 2
 
 # Name: (help panel, "module:attribute" in this package). The attribute is a function or a Typer group.
 COMMANDS: dict[str, tuple[str, str]] = {
-    "mock-model": ("Proxies", "mock_model:mock_model"),
+    "world": ("Stand-ins", "worlds:world"),
+    "commit": ("Stand-ins", "worlds:commit"),
+    "mock-model": ("Stand-ins", "mock_model:mock_model"),
     "wrap": ("Proxies", "wrap:wrap"),
     "unwrap": ("Proxies", "wrap:unwrap"),
     "ctl": ("Proxies", "ctl:ctl"),

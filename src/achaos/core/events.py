@@ -111,6 +111,11 @@ Ending = Literal["finished", "error", "timeout", "limit", "interrupted", "not_st
 USAGE: Final = "usage"
 JUDGE_SCORED: Final = "judge.scored"  # target: the criterion; data: judge, and score or error; payload: why
 
+# A world's own record, with the label `world`. `run.watching` lists "world.commit" once one has opened.
+WORLD_OPENED: Final = "world.opened"  # target: its name; payload: state
+# target: the tool; payload: arguments, changes, result; data: same (a digest of tool and arguments)
+WORLD_COMMIT: Final = "world.commit"
+
 
 class Event(msgspec.Struct, frozen=True):
     kind: str

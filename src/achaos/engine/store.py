@@ -98,9 +98,20 @@ def _has_schema(database: sqlite3.Connection, file: Path) -> bool:
 
 
 def append(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
+    with transaction(database):
+        insert(database, rows)
+
+
+@contextmanager
+def transaction(database: sqlite3.Connection) -> Iterator[None]:
+    """Other writers wait until it ends."""
     with database:
         database.execute("BEGIN IMMEDIATE")
-        database.executemany("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,NULL)", rows)
+        yield
+
+
+def insert(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
+    database.executemany("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,NULL)", rows)
 
 
 def size(database: sqlite3.Connection) -> int:
