@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from achaos.engine.breaker import CircuitBreaker
     from achaos.engine.sessions import session
     from achaos.engine.switch import disable, enable
+    from achaos.seams.transport.chaos import ChaosTransport
+    from achaos.seams.transport.clients import async_http_client, http_client, patch
 
 _SUBMODULES = ("faults", "probes")
 _EXPORTS = {
@@ -20,6 +22,8 @@ _EXPORTS = {
     "engine.breaker": ("CircuitBreaker",),
     "engine.sessions": ("session",),
     "engine.switch": ("disable", "enable"),
+    "seams.transport.chaos": ("ChaosTransport",),
+    "seams.transport.clients": ("async_http_client", "http_client", "patch"),
 }
 
 __all__ = [
@@ -27,11 +31,15 @@ __all__ = [
     "ChaosError",
     "ChaosRateLimit",
     "ChaosTimeout",
+    "ChaosTransport",
     "CircuitBreaker",
     "__version__",
+    "async_http_client",
     "disable",
     "enable",
     "faults",
+    "http_client",
+    "patch",
     "probes",
     "session",
     "step",

@@ -99,6 +99,10 @@ def suspended() -> Iterator[None]:
         _scope.set(outer)
 
 
+def is_suspended() -> bool:
+    return _scope.get() is _SUSPENDED
+
+
 # The labels that a call made here gets, and the LangGraph task that was running when they were set:
 #   step, step_id    from `achaos.step`, or else the LangGraph node
 #   caller           the enclosing decorated call or node; caller_kind says which sort ("tool", "node", ...)

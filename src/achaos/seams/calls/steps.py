@@ -4,9 +4,11 @@ A driver sends each step's result back in, throws in any error of the upstream's
 when the client leaves. Plain `bytes` are a step too: the next piece of the client's reply.
 """
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, Final, TypeVar
+
+from achaos.seams.http.headers import Headers
 
 
 @dataclass(slots=True)
@@ -15,7 +17,7 @@ class HttpRequest:
     origin: str  # scheme://host[:port] of the upstream
     path: str  # percent-encoded, as is the query
     query: str
-    headers: Mapping[str, str]  # only read; a driver forwards the client's own
+    headers: Headers  # names in any case; only read, since a driver forwards the client's own
     body: bytes  # with any Content-Encoding undone
 
 

@@ -1,8 +1,8 @@
 """Model providers' APIs, each read into one neutral view and written back. No I/O."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
-from achaos.core.content import ToolCall
 from achaos.wire.providers.anthropic import Messages
 from achaos.wire.providers.codec import Codec
 from achaos.wire.providers.gemini import GenerateContent
@@ -30,10 +30,10 @@ __all__ = [
     "ToolResult",
     "Turn",
     "Usage",
+    "guess_codec",
     "recognise",
 ]
 
-ToolUse = ToolCall
 CODECS: tuple[Codec, ...] = (ChatCompletions(), Responses(), Messages(), GenerateContent())
 
 
@@ -42,3 +42,12 @@ def recognise(path: str) -> Codec | None:
     """The codec for a POST to `path` (without its query), whatever prefix a gateway has given it."""
     path = path.rstrip("/")
     return next((codec for codec in CODECS if codec.serves(path)), None)
+
+
+def guess_codec(header_names: Iterable[bytes]) -> Codec:
+    """For an API that is not recognised: a codec of the provider that the headers point to, else OpenAI's."""
+    chat, _, messages, gemini = CODECS
+    for name in map(bytes.lower, header_names):
+        if name.startswith((b"anthropic-", b"x-goog-")):
+            return messages if name.startswith(b"anthropic-") else gemini
+    return chat

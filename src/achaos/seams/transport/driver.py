@@ -1,0 +1,296 @@
+"""Carries out a call's steps with httpx or httpx2. What goes wrong is raised as that library's own error."""
+
+import contextlib
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from achaos.engine import active
+from achaos.engine.run import Run
+from achaos.seams.calls.model import model_call, watch_models
+from achaos.seams.calls.steps import READ, Drop, Forward, Head, HttpRequest, Relay, Respond, Sleep, TimeOut
+from achaos.seams.http import headers as http_headers
+from achaos.seams.transport.routes import library_of
+
+_OF_THE_OLD_BODY = (b"content-length", b"content-encoding", b"transfer-encoding")
+_KINDS: dict[tuple[type, type], Any] = {}
+_forwarding: ContextVar[tuple[Run, object] | None] = ContextVar("achaos.forwarding", default=None)
+
+
+def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
+    if _holds_json(request):
+        request.read()
+    call: _SyncCall = _kind(_SyncCall, request)(run, inner, request, limit)
+    response = call.advance()
+    if response.is_closed and response is call.upstream:
+        for _ in call:  # it was in memory already, so the client will not read it through us
+            pass
+    return response
+
+
+async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
+    if _holds_json(request):
+        await request.aread()
+    call: _AsyncCall = _kind(_AsyncCall, request)(run, inner, request, limit)
+    response = await call.advance(off_loop=run.options.shared and bool(run.rules.points))
+    if response.is_closed and response is call.upstream:
+        async for _ in call:
+            pass
+    return response
+
+
+def is_inside(run: Run, request: object) -> bool:
+    """Whether an outer transport has this call already, as when a client is patched twice."""
+    return _forwarding.get() == (run, request)
+
+
+def _holds_json(request: Any) -> bool:
+    """Whether a body that is not in memory yet should be. An upload is left to stream."""
+    return not hasattr(request, "_content") and "json" in request.headers.get("content-type", "")
+
+
+def _kind(base: type, request: object) -> Any:
+    """`base`, as a byte stream of the request's library."""
+    key = (base, type(request))
+    if key not in _KINDS:
+        library: Any = library_of(request)
+        stream = library.SyncByteStream if base is _SyncCall else library.AsyncByteStream
+        _KINDS[key] = type(base.__name__, (base, stream), {"library": library})
+    return _KINDS[key]
+
+
+@cache
+def _can_decode(library: Any, coding: bytes) -> bool:
+    probe = library.Response(
+        200, headers=[(b"content-encoding", coding)], stream=library.ByteStream(b"?" * 16)
+    )
+    try:
+        return bool(probe.read() != b"?" * 16)
+    except library.DecodingError:
+        return True
+
+
+class _Call:
+    """All but the I/O. It is also the stream of the response that it gives."""
+
+    library: Any
+    upstream: Any = None
+    _source: Any = None  # what to close
+    _decoded = False
+    _has_answered = False
+    _silence = 0.0  # since the client last got anything
+
+    def __init__(self, run: Run, inner: Any, request: Any, limit: int) -> None:
+        self._run, self._inner, self._request = run, inner, request
+        url = request.url
+        path, _, query = url.raw_path.decode().partition("?")
+        origin, body = f"{url.scheme}://{url.netloc.decode()}", getattr(request, "_content", b"")
+        self._given = HttpRequest(request.method, origin, path, query, request.headers.raw, body)
+        watch_models(run)
+        self._steps = model_call(run, self._given, limit, active.labels())
+
+    def _next(self, given: Any) -> Any:
+        try:
+            return self._steps.throw(given) if isinstance(given, Exception) else self._steps.send(given)
+        except StopIteration:
+            return None
+
+    def _outgoing(self, wanted: HttpRequest) -> Any:
+        request, given = self._request, self._given
+        if wanted is given:
+            return request
+        headers = [(name.lower(), value) for name, value in given.headers]
+        extensions = request.extensions
+        url = self.library.URL(wanted.origin + wanted.path + (wanted.query and f"?{wanted.query}"))
+        if wanted.origin != given.origin:
+            framing = [header for header in headers if header[0] in _OF_THE_OLD_BODY]
+            headers = [(b"host", url.netloc), *http_headers.for_another_origin(headers), *framing]
+            extensions = {name: value for name, value in extensions.items() if name == "timeout"}
+        if wanted.body is given.body:
+            body = {"content": given.body} if given.body else {"stream": request.stream}
+        else:
+            headers, body = http_headers.without(headers, _OF_THE_OLD_BODY), {"content": wanted.body}
+        return self.library.Request(request.method, url, headers=headers, extensions=extensions, **body)
+
+    def _head(self, response: Any, *, keep: bool = True) -> Head:
+        head = Head(response.status_code, "")
+        decoded = response.is_closed
+        for name, value in response.headers.raw:
+            name = name.lower()
+            if name == b"content-type":
+                head.media_type = value.partition(b";")[0].strip().lower().decode("latin-1")
+            elif name == b"content-encoding":
+                decoded = decoded or _can_decode(self.library, value)
+            elif name == b"retry-after":
+                head.retry_after = value.decode("latin-1")
+        if keep:
+            self.upstream, self._decoded = response, decoded
+            self._source = response if decoded else response.stream
+        return head
+
+    def _response(self, step: Relay | Respond) -> Any:
+        self._has_answered, self._silence = True, 0.0
+        if isinstance(step, Respond):
+            headers = [*step.headers, ("content-length", str(len(step.body)))]
+            return self.library.Response(
+                step.status, headers=headers, stream=self.library.ByteStream(step.body)
+            )
+        response = self.upstream
+        if not step.altered and (response.is_closed or not self._decoded):
+            if not response.is_closed:
+                response.stream = self
+            return response
+        stale = _OF_THE_OLD_BODY if self._decoded else (b"content-length", b"transfer-encoding")
+        kept = [header for header in response.headers.raw if header[0].lower() not in stale]
+        if step.length is not None:
+            kept.append((b"content-length", b"%d" % step.length))
+        return self.library.Response(
+            response.status_code, headers=kept, stream=self, extensions=response.extensions
+        )
+
+    def _pause(self, step: Sleep | TimeOut | Drop) -> tuple[float, Exception | None]:
+        """How long to wait, and what to raise then. The client's read timeout holds, as it would on a socket."""
+        if isinstance(step, Drop):
+            said = (
+                "peer closed connection without sending complete message body (incomplete chunked read)"
+                if self._has_answered
+                else "Server disconnected without sending a response."
+            )
+            return 0, self.library.RemoteProtocolError(said, request=self._request)
+        seconds = step.seconds or 0
+        patience = self._request.extensions.get("timeout", {}).get("read")
+        left = seconds if patience is None else max(0, patience - self._silence)
+        self._silence += seconds
+        if isinstance(step, Sleep) and seconds <= left:
+            return seconds, None
+        return min(seconds, left), self.library.ReadTimeout("timed out", request=self._request)
+
+
+class _SyncCall(_Call):
+    _chunks: Iterator[bytes]
+
+    def advance(self) -> Any:
+        """Takes steps until there is something for the client: its response, a chunk, or None at the end."""
+        given: Any = None
+        try:
+            while type(step := self._next(given)) is not bytes and step is not None:
+                if type(step) is Relay:
+                    return self._response(step)
+                if type(step) is Respond:
+                    self.close()
+                    return self._response(step)
+                try:
+                    given = next(self._chunks, b"") if step is READ else self._take(step)
+                except Exception as error:
+                    given = error
+        except BaseException:
+            self.close()
+            raise
+        self._silence = 0.0
+        return step
+
+    def _take(self, step: Forward | Sleep | TimeOut | Drop) -> Head | None:
+        if not isinstance(step, Forward):
+            seconds, error = self._pause(step)
+            time.sleep(seconds)
+            if error is not None:
+                raise error
+            return None
+        outgoing = self._outgoing(step.request)
+        mark = _forwarding.set((self._run, outgoing))
+        try:
+            response = self._inner.handle_request(outgoing)
+        finally:
+            _forwarding.reset(mark)
+        head = self._head(response, keep=not step.duplicate)
+        if step.duplicate:
+            response.read()
+        else:
+            self._chunks = filter(None, response.iter_bytes() if self._decoded else response.stream)
+        return head
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.advance, None)
+
+    def close(self) -> None:
+        self._steps.close()
+        if self._source is not None:
+            self._source.close()
+
+
+class _AsyncCall(_Call):
+    _chunks: AsyncIterator[bytes] | None = None
+
+    async def advance(self, *, off_loop: bool = False) -> Any:
+        """As the sync one. `off_loop` is for steps that may wait on another process of a shared run."""
+        given: Any = None
+        try:
+            while True:
+                step = await _in_thread(self._next, given) if off_loop else self._next(given)
+                if type(step) is bytes or step is None:
+                    self._silence = 0.0
+                    return step
+                if type(step) is Relay:
+                    return self._response(step)
+                if type(step) is Respond:
+                    await self.aclose()
+                    return self._response(step)
+                try:
+                    given = await (self._read() if step is READ else self._take(step))
+                except Exception as error:
+                    given = error
+        except BaseException:
+            await self.aclose()
+            raise
+
+    async def _read(self) -> bytes:
+        assert self._chunks is not None
+        async for chunk in self._chunks:
+            if chunk:
+                return chunk
+        return b""
+
+    async def _take(self, step: Forward | Sleep | TimeOut | Drop) -> Head | None:
+        if not isinstance(step, Forward):
+            import anyio
+
+            seconds, error = self._pause(step)
+            await anyio.sleep(seconds)
+            if error is not None:
+                raise error
+            return None
+        outgoing = self._outgoing(step.request)
+        mark = _forwarding.set((self._run, outgoing))
+        try:
+            response = await self._inner.handle_async_request(outgoing)
+        finally:
+            _forwarding.reset(mark)
+        head = self._head(response, keep=not step.duplicate)
+        if step.duplicate:
+            await response.aread()
+        else:
+            self._chunks = aiter(response.aiter_bytes() if self._decoded else response.stream)
+        return head
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        chunk: bytes | None = await self.advance()
+        if chunk is None:
+            raise StopAsyncIteration
+        return chunk
+
+    async def aclose(self) -> None:
+        with contextlib.suppress(ValueError):  # cancelled while a thread was taking a step
+            self._steps.close()
+        if self._source is not None:
+            await self._source.aclose()
+
+
+async def _in_thread(function: Any, given: Any) -> Any:
+    import anyio.to_thread
+
+    return await anyio.to_thread.run_sync(function, given)
