@@ -83,9 +83,10 @@ class HttpExchange:
         await self._start(status, headers)
         await self.end(body)
 
-    async def start(self, status: int, headers: Headers) -> None:
-        """Begins a response of unknown length; the headers leave at once."""
-        await self._start(status, http_headers.without(headers, (b"content-length",)))
+    async def start(self, status: int, headers: Headers, length: int | None = None) -> None:
+        """Begins a response, of unknown length unless one is given; the headers leave at once."""
+        stated = [] if length is None else [(b"content-length", b"%d" % length)]
+        await self._start(status, http_headers.without(headers, (b"content-length",)) + stated)
 
     async def write(self, chunk: bytes) -> None:
         """Waits while the client is behind, which keeps memory bounded."""
