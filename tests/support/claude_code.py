@@ -16,11 +16,14 @@ CLAUDE = [
 
 
 def claude_code(folder, model_url, servers, task="Use the tool."):
-    """Run one task with these MCP servers ({name: command}), and return the final answer."""
+    """Run one task with these MCP servers ({name: command}, or a config file), and return the final answer."""
     home = folder / "claude-home"
     home.mkdir(exist_ok=True)
-    entries = {name: {"command": command[0], "args": command[1:]} for name, command in servers.items()}
-    (home / "mcp.json").write_text(json.dumps({"mcpServers": entries}))
+    if isinstance(config := servers, dict):
+        entries = {name: {"command": command[0], "args": command[1:]} for name, command in servers.items()}
+        config = home / "mcp.json"
+        config.write_text(json.dumps({"mcpServers": entries}))
+    servers = json.loads(config.read_text())["mcpServers"]
     environment = {
         "HOME": str(home),
         "PATH": os.environ["PATH"],
@@ -30,7 +33,7 @@ def claude_code(folder, model_url, servers, task="Use the tool."):
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     }
     options = [
-        *("--mcp-config", "mcp.json", "--strict-mcp-config"),
+        *("--mcp-config", str(config), "--strict-mcp-config"),
         *("--tools", "", "--allowedTools", *(f"mcp__{name}" for name in servers)),
         *("--permission-mode", "default", "--output-format", "json"),
     ]
