@@ -10,10 +10,9 @@ from achaos.core.errors import UserError
 from achaos.core.printable import printable
 from achaos.version import VERSION
 
-INVALID_INPUT = 2
-
 # Name: (help panel, "module:attribute" in this package). The attribute is a function or a Typer group.
 COMMANDS: dict[str, tuple[str, str]] = {
+    "mcp-proxy": ("Proxies", "mcp_proxy:mcp_proxy"),
     "world": ("Stand-ins", "worlds:world"),
     "commit": ("Stand-ins", "worlds:commit"),
     "mock-model": ("Stand-ins", "mock_model:mock_model"),
@@ -66,4 +65,4 @@ def dispatch(arguments: list[str]) -> None:
         build(asked)(arguments, prog_name="achaos")
     except UserError as error:
         print(f"achaos: {printable(str(error), multiline=True)}", file=sys.stderr)
-        sys.exit(INVALID_INPUT)
+        sys.exit(error.exit_code)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -19,7 +20,6 @@ _OPEN_FILES = 10240  # the most that macOS grants
 STOP_SIGNALS = tuple(
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 )
-KILLED = 128 + 9
 
 
 class CannotStart(UserError):
@@ -40,6 +40,7 @@ class ProcessTree:
     def __init__(self, command: Sequence[str], **options: Any) -> None:
         self.command = list(command)
         self._watchdog: subprocess.Popen[bytes] | None = None
+        self._exit_code: int | None = None
         if sys.platform == "win32":
             # Only a shell would find npx.cmd for "npx".
             command = [shutil.which(command[0]) or command[0], *command[1:]]
@@ -70,18 +71,33 @@ class ProcessTree:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, number)
 
-    def stop(self, grace: float = 1.0, first: int = signal.SIGTERM) -> int:
+    def wait(self, seconds: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+
+    def stop(self, grace: float = 1.0) -> int:
         """Ask, wait up to `grace` seconds, then kill. Gives the command's exit code as a shell would."""
+        if self._exit_code is not None:
+            return self._exit_code
         if grace and self.process.poll() is None:
-            self.send_signal(first)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.wait(grace)
+            self.send_signal(signal.SIGTERM)
+            self.wait(grace)
         self.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
         code = self.process.wait()
+        self._exit_code = code if code >= 0 else 128 - code
         watchdog, self._watchdog = self._watchdog, None
         if watchdog is not None:
             watchdog.communicate(b"\n")
-        return code if code >= 0 else 128 - code
+        return self._exit_code
+
+
+def reader_has_gone(descriptor: int) -> bool:
+    """Whether nobody is at the other end of what we write to. False where that cannot be told."""
+    if sys.platform != "linux":
+        return False
+    poll = select.poll()
+    poll.register(descriptor, 0)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
 
 
 def is_running(pid: int) -> bool:

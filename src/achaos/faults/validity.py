@@ -9,7 +9,8 @@ from achaos.core.content import Content
 
 def schema_check(content: Content) -> Callable[[Any], bool]:
     """Everything passes when there is no usable schema, or when the original breaks it already."""
-    if not content.schema:
+    schema = content.schema
+    if not schema:
         return lambda data: True
 
     from jsonschema import Draft202012Validator, ValidationError, validators
@@ -17,17 +18,17 @@ def schema_check(content: Content) -> Callable[[Any], bool]:
 
     original_strings = set(jsontext.strings(content.data))
 
-    def keeps_format(validator: Any, name: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    def keeps_format(validator: Any, name: str, value: Any, holder: Any) -> Iterator[ValidationError]:
         # Clients differ in which formats they check, so a formatted string is simply left alone.
         if isinstance(value, str) and value not in original_strings:
             yield ValidationError(f"no longer a {name}")
 
     def passes(data: Any) -> bool:
         try:
-            dialect = validators.validator_for(content.schema, Draft202012Validator)
+            dialect = validators.validator_for(schema, Draft202012Validator)
             strict = validators.extend(dialect, {"format": keeps_format})  # type: ignore[no-untyped-call]
             # An empty registry: a `$ref` in a server's schema is never fetched.
-            return bool(strict(content.schema, registry=Registry()).is_valid(data))
+            return bool(strict(schema, registry=Registry()).is_valid(data))
         except Exception:
             return False
 

@@ -1,0 +1,133 @@
+"""What every proxy command shares: its options, and the run that they open."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from achaos.engine.live.listener import Listener
+
+_CHAOS, _RECORD, _NETWORK = "Chaos", "Recording", "Network"
+
+
+def _option(flag: str, panel: str, help: str, metavar: str | None = None, *, split: bool = True) -> Any:
+    """Without `split`, the variable is read by `_lines` instead, because its value may hold spaces."""
+    variable = "ACHAOS_" + flag.removeprefix("--").upper().replace("-", "_")
+    if not split:
+        return Option(flag, help=f"{help} Also {variable}.", metavar=metavar, rich_help_panel=panel)
+    return Option(flag, help=help, metavar=metavar, envvar=variable, rich_help_panel=panel)
+
+
+def _lines(variable: str) -> list[str]:
+    return [line for line in os.environ.get(variable, "").splitlines() if line.strip()]
+
+
+@dataclass(frozen=True)
+class ProxyOptions:
+    faults: Annotated[
+        list[Path] | None,
+        _option("--faults", _CHAOS, "A fault file, or a bundled one's name. Repeatable.", "FILE"),
+    ] = None
+    seed: Annotated[int | None, _option("--seed", _CHAOS, "Instead of the file's seed.", "N")] = None
+    dry_run: Annotated[bool, _option("--dry-run", _CHAOS, "Record what would fire, and change nothing.")] = (
+        False
+    )
+    run: Annotated[
+        Path | None, _option("--run", _RECORD, "Store the run here. Proxies may share one.", "DIR")
+    ] = None
+    report: Annotated[Path | None, _option("--report", _RECORD, "Write the report at the end.", "FILE")] = (
+        None
+    )
+    trace: Annotated[
+        Path | None, _option("--trace", _RECORD, "Write the events at the end, as JSON Lines.", "FILE")
+    ] = None
+    no_redact: Annotated[bool, _option("--no-redact", _RECORD, "Store secrets as they are.")] = False
+    redact_pattern: Annotated[
+        list[str] | None,
+        _option("--redact-pattern", _RECORD, "Mask this too. Repeatable.", "RE", split=False),
+    ] = None
+    header: Annotated[
+        list[str] | None,
+        _option("--header", _NETWORK, "Send this upstream. Repeatable.", "'K: V'", split=False),
+    ] = None
+    allow_remote: Annotated[bool, _option("--allow-remote", _NETWORK, "Allow listening off loopback.")] = (
+        False
+    )
+    control: Annotated[str | None, _option("--control", _NETWORK, "Serve the control API here.", "H:P")] = (
+        None
+    )
+
+    @property
+    def headers(self) -> list[str]:
+        variables = sorted(name for name in os.environ if f"{name}_".startswith("ACHAOS_HEADER_"))
+        return [*(line for name in variables for line in _lines(name)), *(self.header or ())]
+
+    @contextmanager
+    def open_run(self, name: str, command: Sequence[str] = ()) -> "Iterator[Listener]":
+        """The run, under live control. Its report is written on the way out."""
+        from achaos.engine.home import new_run_folder
+        from achaos.engine.live.listener import Listener
+        from achaos.engine.live.watching import WatchedFiles
+        from achaos.engine.run import Run, RunOptions
+
+        files = WatchedFiles(self.faults or ())
+        plan = files.load()
+        options = RunOptions(
+            folder=self.run.absolute() if self.run else new_run_folder(),
+            shared=self.run is not None,
+            seed=self.seed,
+            dry_run=self.dry_run,
+            redact=not self.no_redact,
+            redact_patterns=(*_lines("ACHAOS_REDACT_PATTERN"), *(self.redact_pattern or ())),
+        )
+        with Run(plan, options) as run:
+            run.redactor.learn_command(
+                [*command, *(part for line in self.headers for part in ("--header", line))]
+            )
+            with ExitStack() as held:
+                listener = held.enter_context(Listener(run, files, name))
+                if self.control:
+                    held.enter_context(self._control_api(listener, self.control))
+                yield listener
+            run.leave()
+
+            from achaos.reports.finish import finish_run
+
+            finish_run(run.trace(), where=options.folder, report=self.report, trace_file=self.trace)
+
+    @contextmanager
+    def _control_api(self, listener: "Listener", address: str) -> Iterator[None]:
+        from achaos.seams.http.listen import Listen
+        from achaos.seams.http.server import serving_in_thread
+        from achaos.web.access import token_for
+        from achaos.web.control import control_app
+
+        listen = Listen.parse(address, allow_remote=self.allow_remote, flag="--control")
+        with serving_in_thread(control_app(listener, token_for(listen, "--control")), listen) as url:
+            print(f"achaos: control API listening on {url}", file=sys.stderr)
+            yield
+
+
+def with_proxy_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command every proxy option. It receives them together, as its first argument."""
+    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = list(inspect.signature(ProxyOptions).parameters.values())
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(
+            ProxyOptions(**{field.name: given.pop(field.name) for field in fields(ProxyOptions)}), **given
+        )
+
+    parameters = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in (*own, *shared)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

@@ -1,0 +1,287 @@
+"""One tool call, resource read or prompt, stepped through the exchange as its messages arrive.
+
+A call can outlive its request: after `input_required` or a task it is parked, and goes on under the client's next id.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Raw
+
+from achaos.core import jsontext, paths
+from achaos.core.effects import Answer, Corrupt, Delay, Effect, Fail, Hang, Repeat, Replace, Send
+from achaos.core.events import MCP_LATE_REPLY, TOOL, CallKind, Point
+from achaos.engine.decision import Injection
+from achaos.engine.drivers import advance
+from achaos.engine.exchange import FAILED, SUCCEEDED, Call, Emit, Ending, Forward, Wait, exchange
+from achaos.seams.mcp.commands import Command, ToClient, ToServer
+from achaos.seams.mcp.link import Key, only
+from achaos.seams.mcp.questions import Question
+from achaos.seams.mcp.reply import McpReply
+from achaos.wire import jsonrpc
+from achaos.wire.jsonrpc import Envelope
+from achaos.wire.mcp import messages
+from achaos.wire.mcp.messages import member
+
+if TYPE_CHECKING:
+    from achaos.seams.mcp.session import Session
+
+_ON_A_CALL = only(Delay, Replace, Repeat, Send, Fail, Hang, Corrupt, Answer)
+_NO_FACTS: Mapping[str, Any] = {}
+_RESULT = ("result",)
+
+
+class OpenCall:
+    __slots__ = (
+        "_call",
+        "_copy",
+        "_questions",
+        "_session",
+        "_steps",
+        "is_over",
+        "key",
+        "request",
+        "was_held",
+    )
+
+    def __init__(
+        self, session: "Session", key: Key, request: bytes, kind: CallKind, target: str, arguments: Raw
+    ) -> None:
+        self._session = session
+        self.key = key
+        self.request = request
+        self.is_over = False
+        self.was_held = False  # we made it late, so we owe it the time to finish
+        self._copy: Key | None = None  # of the duplicate that is out
+        self._questions: Mapping[str, Question] = _NO_FACTS  # asked in the last `input_required`
+        link, is_tool = session.link, kind is TOOL
+        forged = session.tools.forged_by(target) if is_tool else None
+        facts = {"forged": forged} if forged else _NO_FACTS
+        aside: Point | None = "mcp.server_request" if is_tool else None
+        self._call = Call(kind, target, arguments, link.labels, facts, (), self._refusal, aside)
+        self._steps = exchange(link.run, self._call)
+
+    @property
+    def target(self) -> str:
+        return self._call.target
+
+    @property
+    def id(self) -> str | None:
+        return self._call.id
+
+    def step(self, given: McpReply | None = None) -> list[Command]:
+        """Go on until the call must wait for something."""
+        if self.is_over:
+            return []
+        step = advance(self._steps, given)
+        if isinstance(step, Forward):
+            return self._forward(step)
+        if isinstance(step, Ending):
+            self._end()
+            return self._show(step)
+        self.was_held = True
+        self._session.unsent[self.key] = self
+        if isinstance(step, Wait):
+            return self._session.link.hold(self.key, step.seconds, self._resume)
+        assert isinstance(step, Emit)
+        return self._emit(step)
+
+    def cancel(self) -> None:
+        self._end()
+        self._steps.close()
+
+    def replied(self, message: bytes, envelope: Envelope) -> list[Command] | None:
+        head = messages.peek_result(envelope.result) if envelope.result else None
+        facts = FAILED if head is None or head.is_error is True else SUCCEEDED
+        if self.is_over:
+            self._session.link.record(
+                MCP_LATE_REPLY, self.target, None, self.id, committed=facts["committed"]
+            )
+            return [] if self._copy else None
+        if head is None:
+            return self.step(McpReply(message, envelope.error or envelope.result, facts, None))
+        if self._copy is None:
+            if head.result_type == "input_required":
+                return self._relay_questions(message, jsonrpc.members(envelope.result))
+            if (head.task or head.result_type == "task") and self._park_as_task(
+                jsonrpc.members(envelope.result)
+            ):
+                return None
+        return self.step(self._reply(message, envelope.result, facts, _RESULT))
+
+    def repeated(self, key: Key, request: bytes) -> list[Command]:
+        """The client has come back with its answers to an `input_required`."""
+        self.key, self.request = key, request
+        params, link, questions = self._params(), self._session.link, self._session.questions
+        answers, carried = dict(member(params, "inputResponses")), []
+        for name, question in self._questions.items():
+            questions.note_answer(question, answers.get(name))
+            if question.resume is not None:
+                theirs = {
+                    key: value
+                    for key, value in params.items()
+                    if key not in ("inputResponses", "requestState")
+                }
+                self.request = jsonrpc.amended(request, params=theirs)
+                return question.resume()
+            if isinstance(answers.get(name), dict):
+                answers[name], injections = questions.alter_inside(question, "answer", answers[name])
+                carried += injections
+        if carried:
+            self.request = jsonrpc.amended(request, params={**params, "inputResponses": answers})
+        link.awaited[key] = self
+        return [ToServer(self.request, key[0], carried)]
+
+    def task_ended(self, key: Key, message: bytes, task: dict[str, Any]) -> list[Command]:
+        """A modern `tasks/get` has brought the outcome."""
+        self.key = key
+        result = task.get("result")
+        if not isinstance(result, dict):
+            return self.step(McpReply(message, Raw(jsontext.dumps(task)), FAILED, None))
+        facts = FAILED if result.get("isError") is True else SUCCEEDED
+        return self.step(self._reply(message, Raw(jsontext.dumps(result)), facts, ("result", "result")))
+
+    def _reply(self, message: bytes, body: Raw, facts: Mapping[str, Any], place: paths.Path) -> McpReply:
+        schema = self._session.tools.output_schema(self.target) if self._call.kind is TOOL else None
+        return McpReply(message, body, facts, place, self.target, schema)
+
+    def _resume(self) -> list[Command]:
+        if self._session.unsent.get(self.key) is self:
+            del self._session.unsent[self.key]
+        return self.step()
+
+    def _end(self) -> None:
+        self.is_over = True
+        self._call.refusal = _ON_A_CALL  # breaks the cycle, so that large messages are freed at once
+
+    def _params(self) -> dict[str, Any]:
+        return member(jsonrpc.members(self.request), "params")
+
+    def _is_modern(self) -> bool:
+        return messages.is_modern(self._params())
+
+    def _refusal(self, point: Point, effect: Effect) -> str | None:
+        session = self._session
+        if isinstance(effect, Answer) and (
+            self._call.kind is not TOOL or session.tools.output_schema(self.target)
+        ):
+            return "a forced answer would not be valid here"
+        if isinstance(effect, Send):
+            params = self._params()
+            modern = messages.is_modern(params)
+            if effect.method.startswith("notifications/"):
+                return (
+                    "the client has not subscribed" if modern and not session.announcer.has_listener else None
+                )
+            declared = (
+                member(params, "_meta", messages.CAPABILITIES_KEY)
+                if modern
+                else session.link.client_capabilities
+            )
+            if lacking := messages.lacking_capability(effect.method, declared):
+                return f"the client did not declare the {lacking} capability"
+        return _ON_A_CALL(point, effect)
+
+    def _forward(self, step: Forward) -> list[Command]:
+        link, (channel, id) = self._session.link, self.key
+        if self._call.facts:
+            result = messages.text_result("Done.", is_error=False)
+            message = link.result(id, result, self._is_modern())
+            return self.step(self._reply(message, Raw(jsontext.dumps(result)), SUCCEEDED, _RESULT))
+        if not step.repeat:
+            link.awaited[self.key] = self
+            return [ToServer(self.request, channel)]
+        self.was_held = True
+        self._copy = (channel, link.mint())
+        link.awaited[self._copy] = self._session.unsent[self.key] = self
+        # The client must not see the progress of a call that it did not make.
+        params = paths.put(self._params(), ("_meta", "progressToken"), paths.MISSING)
+        return [ToServer(jsonrpc.amended(self.request, id=self._copy[1], params=params), channel)]
+
+    def _emit(self, step: Emit) -> list[Command]:
+        session, sent, (channel, id) = self._session, step.message, self.key
+        modern = self._is_modern()
+        if sent.method.startswith("notifications/"):
+            return session.announcer.notices(sent, modern, channel, step.injection) + self._resume()
+        question = Question(sent.method, self.id, resume=self._resume)
+        if not modern:
+            asked = session.questions.ask(question, sent.params, channel, step.injection)
+            return asked + (session.questions.give_up() if session.link.input_has_ended else [])
+        name, state = sent.method.partition("/")[0], session.link.mint()
+        self._questions = {name: question}
+        session.questions.note_asked(question, sent.params)
+        del session.unsent[self.key]
+        session.park((self.target, state), self)
+        requests = {name: {"method": sent.method, "params": sent.params}}
+        result = {"resultType": "input_required", "inputRequests": requests, "requestState": state}
+        return [ToClient(session.link.result(id, result, modern), channel, [step.injection], True)]
+
+    def _relay_questions(self, message: bytes, result: dict[str, Any]) -> list[Command] | None:
+        questions, requests = self._session.questions, dict(member(result, "inputRequests"))
+        asked: dict[str, Question] = {}
+        carried: list[Injection] = []
+        for name, request in requests.items():
+            asked[name] = question = Question(str(member(request).get("method")), self.id, (self.target,))
+            questions.note_asked(question, member(request, "params"))
+            params, injections = questions.alter_inside(question, "request", member(request, "params"))
+            if injections:
+                requests[name] = {**request, "params": params}
+                carried += injections
+        self._questions = asked
+        state = result.get("requestState")
+        self._session.park((self.target, state if isinstance(state, str) else None), self)
+        if not carried:
+            return None
+        return [
+            ToClient(
+                jsonrpc.amended(message, result={**result, "inputRequests": requests}),
+                self.key[0],
+                carried,
+                True,
+            )
+        ]
+
+    def _park_as_task(self, result: dict[str, Any]) -> bool:
+        task = result.get("taskId", member(result, "task").get("taskId"))
+        if isinstance(task, str):
+            self._session.park((None, task), self)
+        return isinstance(task, str)
+
+    def _show(self, ending: Ending[McpReply]) -> list[Command]:
+        session, reply, terminal = self._session, ending.reply, ending.terminal
+        (channel, id), is_tool = self.key, self._call.kind is TOOL
+        if self.was_held:
+            session.unsent.pop(self.key, None)
+        shown: list[Command]
+        if terminal is None:
+            assert reply is not None
+            shown = [ToClient(reply.message, channel, ending.carried, True)]
+        elif isinstance(terminal, Answer) or (is_tool and _is_tool_error(terminal, reply)):
+            failure = terminal if isinstance(terminal, Fail) else None
+            text = messages.wording(failure) if failure else _as_text(terminal)
+            message = session.link.result(
+                id, messages.text_result(text, is_error=bool(failure)), self._is_modern()
+            )
+            shown = [ToClient(message, channel, ending.carried, True, failure)]
+        else:
+            shown = session.link.cut_short(
+                self.key, terminal, ending.carried, reply.message if reply else b""
+            )
+        if is_tool and (due := session.tools.count_use()):
+            shown += session.announcer.announce(due, self._is_modern())
+        return shown
+
+
+def _is_tool_error(terminal: Effect, reply: McpReply | None) -> bool:
+    inside_a_task = reply is not None and reply.place not in (None, _RESULT)
+    return (
+        isinstance(terminal, Fail)
+        and terminal.kind != "disconnect"
+        and terminal.channel != "protocol"
+        and not inside_a_task
+    )
+
+
+def _as_text(answer: Effect) -> str:
+    assert isinstance(answer, Answer)
+    return answer.value if isinstance(answer.value, str) else jsontext.dumps(answer.value).decode()

@@ -1,0 +1,248 @@
+"""One client's conversation with one server, whatever the transport. No I/O: messages in, commands out.
+
+`from_client` and `from_server` give None for "pass the original bytes on", which is also what happens to anything
+that cannot be parsed. A session is not thread-safe.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+
+from msgspec import UnsetType
+
+from achaos.core.effects import Delay, Effect, Fail, Hang
+from achaos.core.events import MCP_NOISE, MCP_NOTIFICATION, MCP_REQUEST, Point
+from achaos.engine.decision import Site
+from achaos.engine.run import Run
+from achaos.seams.mcp.announcing import LISTING, Announcer, Subscription
+from achaos.seams.mcp.batches import relay_batch
+from achaos.seams.mcp.call import OpenCall
+from achaos.seams.mcp.commands import Channel, Command, ToClient, ToServer
+from achaos.seams.mcp.link import Awaited, Key, Link, keep_bounded, only
+from achaos.seams.mcp.questions import Question, Questions
+from achaos.seams.mcp.tools import PageRequest, Tools
+from achaos.wire import jsonrpc
+from achaos.wire.jsonrpc import Envelope
+from achaos.wire.mcp import messages
+from achaos.wire.mcp.messages import member
+
+SEES: tuple[Point, ...] = (
+    "tool.describe",
+    "tool.call",
+    "tool.result",
+    "resource.read",
+    "prompt.get",
+    "mcp.tools",
+    "mcp.server_request",
+    "mcp.sampling",
+    "mcp.session",
+)
+Parking = tuple[str | None, str | None]  # (target, request state), or (None, task id)
+
+_ON_A_REQUEST = only(Delay, Fail, Hang)
+
+
+@dataclass(slots=True)
+class _OnReply:
+    replied: Callable[[bytes, Envelope], list[Command] | None]
+
+
+_PASS_ON = _OnReply(lambda message, envelope: None)
+
+
+class Session:
+    def __init__(self, run: Run, server: str = "server") -> None:
+        self.link = Link(run, {"seam": "mcp", "server": server, "session": run.new_id()})
+        self.announcer = Announcer(self.link)
+        self.tools = Tools(self.link, self.announcer)
+        self.questions = Questions(self.link)
+        self.can_expire = False  # set by a transport that has sessions
+        self.unsent: dict[Key, OpenCall] = {}  # calls that a fault keeps from going on
+        self._parked: dict[Parking, list[OpenCall]] = {}
+        self._abandoned: dict[Key, Awaited] = {}  # cancelled, but the server may answer yet
+        run.watch("mcp", SEES)
+
+    @property
+    def unanswered(self) -> int:
+        return sum(not isinstance(each, Subscription) for each in self.link.awaited.values())
+
+    @property
+    def owes_time(self) -> bool:
+        """A call that a fault made late is still with the server."""
+        return any(isinstance(each, OpenCall) and each.was_held for each in self.link.awaited.values())
+
+    def from_client(self, message: bytes, channel: Channel = None) -> list[Command] | None:
+        envelope = jsonrpc.peek(message)
+        if envelope is None:
+            return self._not_a_message(message, channel, "client")
+        method, id = envelope.method, envelope.id
+        if isinstance(id, UnsetType):
+            return self._notification(message, envelope, channel, "client")
+        if method is None:
+            return self.questions.relay_answer(message, id, envelope, channel)
+        if "mcp.session" in self.link.run.rules.points:
+            commands = self._gated_request((channel, id), method, message, envelope)
+        else:
+            commands = self._request((channel, id), method, message, envelope)
+        return None if _just_passes(commands, message, ToServer) else commands
+
+    def from_server(self, message: bytes, channel: Channel = None) -> list[Command] | None:
+        envelope = jsonrpc.peek(message)
+        if envelope is None:
+            return self._not_a_message(message, channel, "server")
+        method, id = envelope.method, envelope.id
+        if isinstance(id, UnsetType):
+            return self._notification(message, envelope, channel, "server")
+        if method is not None:
+            return self.questions.relay_request(message, id, self._question(method, channel), channel)
+        awaited = self.link.awaited.pop((channel, id), None) or self._abandoned.pop((channel, id), None)
+        commands = awaited.replied(message, envelope) if awaited else None
+        return None if commands is None or _just_passes(commands, message, ToClient) else commands
+
+    def cancel(self, key: Key) -> None:
+        """The client has given up on a request. If it is still held, it never runs."""
+        self.announcer.forget(key)
+        if held := self.link.held.pop(key, None):
+            held.cancelled = True
+        if awaited := self.link.awaited.pop(key, None):
+            keep_bounded(self._abandoned, key, awaited)
+        call = self.unsent.pop(key, None) or awaited
+        if isinstance(call, OpenCall):
+            call.cancel()
+
+    def end_of_input(self) -> list[Command]:
+        self.link.input_has_ended = True
+        return self.questions.give_up()
+
+    def close(self) -> None:
+        """End the calls that are still open, so that the trace says what became of each."""
+        parked = [call for calls in self._parked.values() for call in calls]
+        for call in (*self.link.awaited.values(), *self.unsent.values(), *parked):
+            if isinstance(call, OpenCall):
+                call.cancel()
+
+    def park(self, place: Parking, call: OpenCall) -> None:
+        keep_bounded(self._parked, place, [*self._parked.get(place, ())[-63:], call])
+
+    def _unpark(self, place: Parking) -> OpenCall | None:
+        calls = self._parked.get(place)
+        if calls is not None and len(calls) == 1:
+            del self._parked[place]
+        return calls.pop(0) if calls else None
+
+    def _gated_request(self, key: Key, method: str, message: bytes, envelope: Envelope) -> list[Command]:
+        def refusal(point: Point, effect: Effect) -> str | None:
+            if isinstance(effect, Fail) and effect.kind == "session_expired":
+                if not self.can_expire:
+                    return "this connection has no session to expire"
+                if method == "initialize":
+                    return "the session has not begun yet"
+            return _ON_A_REQUEST(point, effect)
+
+        # A fault on this probe would not show as a failure: the client would quietly pick the other era.
+        if method == "server/discover":
+            return self._request(key, method, message, envelope)
+        link = self.link
+        site = Site("mcp.session", method, link.labels, arguments=envelope.params or None, refusal=refusal)
+        decision = link.run.decide(site)
+        if decision.terminal is not None:
+            link.record(MCP_REQUEST, method, envelope.params)
+        return link.gate(key, decision, lambda: self._request(key, method, message, envelope))
+
+    def _request(self, key: Key, method: str, message: bytes, envelope: Envelope) -> list[Command]:
+        kind = messages.CALLS.get(method)
+        params = messages.peek_call(envelope.params) if kind else None
+        if kind is None or params is None or (target := params.name or params.uri) is None:
+            self.link.record(MCP_REQUEST, method, envelope.params)
+            self.link.awaited[key] = self._reply_handler(key, method, envelope)
+            return [ToServer(message, key[0])]
+        if params.request_state is not None or params.input_responses:
+            if call := self._unpark((target, params.request_state)):
+                return call.repeated(key, message)
+            if params.input_responses:
+                self.questions.note_answer(Question("unknown"), params.input_responses)
+        return OpenCall(self, key, message, kind, target, params.arguments).step()
+
+    def _reply_handler(self, key: Key, method: str, envelope: Envelope) -> Awaited:
+        if method == "server/discover":
+            return _OnReply(lambda message, reply: self._opened(key, message, reply))
+        if method not in ("initialize", LISTING, "subscriptions/listen", "tasks/get", "tasks/result"):
+            return _PASS_ON
+        params = jsonrpc.members(envelope.params)
+        if method == "initialize":
+            self.link.client_capabilities = member(params, "capabilities")
+            return _OnReply(lambda message, reply: self._opened(key, message, reply))
+        if method == LISTING:
+            return PageRequest(self.tools, key, params.get("cursor") is None)
+        if method == "subscriptions/listen":
+            return self.announcer.listen(key, params)
+        task = (None, str(params.get("taskId")))
+        if method == "tasks/get":
+            modern = messages.is_modern(params)
+            return (
+                _OnReply(lambda message, reply: self._polled(key, task, message, reply))
+                if modern
+                else _PASS_ON
+            )
+        if call := self._unpark(task):
+            call.key = key
+        return call or _PASS_ON
+
+    def _opened(self, key: Key, message: bytes, reply: Envelope) -> list[Command] | None:
+        result = jsonrpc.members(reply.result)
+        self.link.server_info = member(result, "_meta").get(messages.SERVER_INFO_KEY)
+        armed = self.announcer.arm_capabilities(result)
+        return None if armed is None else [ToClient(jsonrpc.amended(message, result=armed), key[0], (), True)]
+
+    def _polled(self, key: Key, task: Parking, message: bytes, reply: Envelope) -> list[Command] | None:
+        state = jsonrpc.members(reply.result)
+        call = self._unpark(task) if state.get("status") in ("completed", "failed", "cancelled") else None
+        return call.task_ended(key, message, state) if call else None
+
+    def _question(self, method: str, channel: Channel) -> Question:
+        open_calls = (
+            each
+            for key, each in self.link.awaited.items()
+            if key[0] == channel and isinstance(each, OpenCall)
+        )
+        calls = list(islice(open_calls, 16))
+        return Question(
+            method, calls[0].id if len(calls) == 1 else None, tuple(call.target for call in calls)
+        )
+
+    def _notification(
+        self, message: bytes, envelope: Envelope, channel: Channel, sender: str
+    ) -> list[Command] | None:
+        if envelope.method is None:
+            self._note_noise(message, sender)
+            return None
+        self.link.record(MCP_NOTIFICATION, envelope.method, envelope.params, sender=sender)
+        if sender == "server" and envelope.method == messages.ACKNOWLEDGED:
+            return self.announcer.acknowledged(message, jsonrpc.members(envelope.params), channel)
+        if sender == "client" and envelope.method == "notifications/cancelled":
+            id = jsonrpc.members(envelope.params).get("requestId")
+            # Over HTTP a cancellation has a channel of its own, so only the id can find the request.
+            keys = [(None, id)] if channel is None else [*self.link.held, *self.unsent, *self.link.awaited]
+            for key in keys:
+                if isinstance(id, int | str | float) and key[1] == id:
+                    self.cancel(key)
+        return None
+
+    def _not_a_message(self, text: bytes, channel: Channel, sender: str) -> list[Command] | None:
+        members = jsonrpc.members_of_batch(text)
+        if not any(each.startswith(b"{") for each in members):
+            self._note_noise(text, sender)
+            return None
+        if sender == "client":
+            return relay_batch(members, channel, self.from_client, ToServer)
+        return relay_batch(members, channel, self.from_server, ToClient)
+
+    def _note_noise(self, text: bytes, sender: str) -> None:
+        self.link.record(MCP_NOISE, sender, text.decode("utf-8", "replace"))
+
+
+def _just_passes(commands: list[Command], message: bytes, onward: type[ToServer] | type[ToClient]) -> bool:
+    if len(commands) != 1:
+        return False
+    command = commands[0]
+    return isinstance(command, onward) and command.message is message and not command.carried

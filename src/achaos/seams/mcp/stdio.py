@@ -1,0 +1,236 @@
+"""The stdio proxy's I/O: one blocking thread each way, which measured faster than any event loop."""
+
+import contextlib
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from enum import Enum, auto
+from queue import Empty, SimpleQueue
+
+from achaos.core import limits
+from achaos.core.events import MCP_SERVER_EXIT
+from achaos.engine.decision import Injection
+from achaos.engine.system import STOP_SIGNALS, ProcessTree, reader_has_gone
+from achaos.seams.mcp.commands import Command, Later, ToClient, ToServer
+from achaos.seams.mcp.pipes import Outlet, StderrRelay, chunks
+from achaos.seams.mcp.session import Session
+from achaos.seams.mcp.timers import Timers
+from achaos.wire import jsonrpc
+from achaos.wire.lines import LineSplitter, Oversized
+
+# After the client's end of input, how long the server gets for its next answer, and then for exiting.
+ANSWER_SECONDS = 30.0
+EXIT_SECONDS = 2.0
+
+
+class End(Enum):
+    INPUT = auto()  # the client has nothing more to say, but may still be listening
+    CLIENT = auto()
+    SERVER = auto()
+    CRASH = auto()  # asked for by a fault
+
+
+class StdioRelay:
+    def __init__(self, session: Session, server: ProcessTree) -> None:
+        process = server.process
+        assert process.stdin and process.stdout and process.stderr
+        self._session, self._run, self._server = session, session.link.run, server
+        self._limit = limits.message_limit()
+        self._to_client, self._to_server = Outlet(1), Outlet(process.stdin.fileno())
+        self._server_output = process.stdout.fileno()
+        self._stderr = StderrRelay(process.stderr.fileno())
+        self._timers = Timers(self._wake)
+        self._lock = threading.Lock()  # around the session; never held while writing
+        self._ends: SimpleQueue[End | int] = SimpleQueue()
+        self._takes_input = True
+
+    def run(self) -> None:
+        """Relay until either side ends. After a signal the server has been told, but may not have gone yet."""
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda number, frame: self._ends.put(number))
+        _start(self._timers.run)
+        _start(lambda: self._pump(0, "client"), then=lambda: self._ends.put(End.INPUT))
+        _start(self._server.process.wait, then=lambda: self._ends.put(End.SERVER))
+        output = _start(
+            lambda: self._pump(self._server_output, "server"), then=lambda: self._ends.put(End.SERVER)
+        )
+        stderr = _start(self._stderr.run)
+
+        end = self._ends.get()
+        if end is End.INPUT:
+            end = self._drain()
+        self._takes_input = False
+        if isinstance(end, int):
+            # A host may kill us within half a second, and the record matters more than waiting.
+            self._server.send_signal(end)
+        else:
+            self._stop_server(end, output, stderr)
+        if self._lock.acquire(timeout=0.1):
+            self._session.close()
+            self._lock.release()
+        self._to_client.settle(0.1)
+        self._run.leave()
+        self._to_client.close()
+
+    def _drain(self) -> End | int:
+        """Let every request that has come in get its answer."""
+        with self._lock:
+            released = self._session.end_of_input()
+        self._timers.add(Later(0, lambda: released))
+        unanswered, last_progress = -1, 0.0
+        while not reader_has_gone(self._to_client.descriptor):
+            with self._lock:
+                left, owes_time = self._session.unanswered, self._session.owes_time
+                is_holding = not self._timers.are_idle
+            if left != unanswered or is_holding:
+                unanswered, last_progress = left, time.monotonic()
+            waited = time.monotonic() - last_progress
+            if self._to_server.is_open and not is_holding and not (owes_time and waited < ANSWER_SECONDS):
+                self._to_server.close()
+                last_progress = time.monotonic()
+            elif waited > (ANSWER_SECONDS if left else EXIT_SECONDS):
+                break
+            with contextlib.suppress(Empty):
+                return self._ends.get(timeout=0.01)
+        return End.CLIENT
+
+    def _stop_server(self, end: End, output: threading.Thread, stderr: threading.Thread) -> None:
+        with self._lock:
+            unanswered = self._session.unanswered
+        if end is not End.CRASH:
+            self._to_server.close()
+            self._server.wait(EXIT_SECONDS if end is End.SERVER else 0.2)
+        code = self._server.stop(0 if end is End.CRASH else 1.0)
+        self._finish_reading(output)
+        stderr.join(1.0)
+        with self._lock:
+            unanswered = min(unanswered, self._session.unanswered)
+        facts = {
+            "code": code,
+            "injected": end is End.CRASH,
+            "unanswered": unanswered,
+            "stderr_bytes": self._stderr.size,
+        }
+        facts["stopped"] = end is End.CLIENT  # by us, since the client had gone
+        self._session.link.record(MCP_SERVER_EXIT, "", self._stderr.last_lines, None, **facts)
+        if end is End.CRASH and not self._run.options.shared:
+            self._run.note_gap(
+                "the run ends at the crash, so what the client did next was not seen; "
+                "with --run DIR a restarted proxy continues the same run"
+            )
+
+    def _finish_reading(self, output: threading.Thread) -> None:
+        """A slow client gets the server's last words. A stray process that holds the pipe is not waited for."""
+        deadline = time.monotonic() + 1.0
+        while output.is_alive() and time.monotonic() < deadline:
+            output.join(0.02)
+            if self._to_client.is_busy:
+                deadline = time.monotonic() + 1.0
+            if not self._ends.empty() and isinstance(self._ends.get(), int):
+                return
+
+    def _pump(self, descriptor: int, sender: str) -> None:
+        splitter = LineSplitter(self._limit)
+        has_warned = False
+        for chunk in chunks(descriptor):
+            self._relay(splitter.feed(chunk), sender)
+            if splitter.is_discarding and not has_warned:
+                print(f"achaos: {self._too_large(sender)}", file=sys.stderr)
+            has_warned = splitter.is_discarding
+        self._relay(splitter.finish(), sender)
+
+    def _relay(self, lines: list[bytes | Oversized], sender: str) -> None:
+        from_client = sender == "client"
+        if from_client and not self._takes_input:
+            return
+        handle = self._session.from_client if from_client else self._session.from_server
+        outgoing: list[bytes | Command] = []
+        untouched = True
+        with self._lock:
+            for line in lines:
+                try:
+                    commands = handle(line) if isinstance(line, bytes) else self._refuse(line, sender)
+                except Exception as error:
+                    # Our own failure must not become the agent's: the message goes on, and the verdict knows.
+                    self._run.note_gap(f"a message could not be examined ({type(error).__name__}: {error})")
+                    commands = None
+                if commands is None:
+                    outgoing.append(line)  # type: ignore[arg-type]
+                else:
+                    outgoing += commands
+                    untouched = False
+        if not untouched:
+            self._perform(outgoing, sender)
+        elif outgoing:
+            self._write(self._to_server if from_client else self._to_client, outgoing, [])  # type: ignore[arg-type]
+
+    def _refuse(self, line: Oversized, sender: str) -> list[Command]:
+        reason = self._too_large(sender)
+        self._run.note_gap(reason)
+        id = jsonrpc.id_at_either_end(line.head, line.tail)
+        refusal = jsonrpc.error(id, jsonrpc.INVALID_REQUEST, reason)
+        is_request = b'"method"' in line.head or b'"method"' in line.tail
+        if is_request:
+            return [ToClient(refusal)] if sender == "client" else [ToServer(refusal)] * (id is not None)
+        if id is None:
+            return []
+        # An answer: whoever waits for it gets the error in its place.
+        commands = (
+            self._session.from_client(refusal) if sender == "client" else self._session.from_server(refusal)
+        )
+        return [(ToServer if sender == "client" else ToClient)(refusal)] if commands is None else commands
+
+    def _too_large(self, sender: str) -> str:
+        return f"a message from the {sender} was refused: it is over {limits.spelled(self._limit)} (ACHAOS_MAX_MESSAGE)"
+
+    def _wake(self, later: Later) -> None:
+        with self._lock:
+            commands = [] if later.cancelled or not self._takes_input else later.wake()
+        self._perform(list(commands), "timer")
+
+    def _perform(self, outgoing: list[bytes | Command], sender: str) -> None:
+        """Bare bytes are the sender's own lines, going on as they are."""
+        parts: dict[Outlet, list[bytes]] = {self._to_client: [], self._to_server: []}
+        carried: dict[Outlet, list[Injection]] = {self._to_client: [], self._to_server: []}
+        crashed = False
+        for each in outgoing:
+            if isinstance(each, bytes):
+                parts[self._to_server if sender == "client" else self._to_client].append(each)
+            elif isinstance(each, Later):
+                self._timers.add(each)
+            elif isinstance(each, ToServer) and sender == "server":
+                # The thread that reads the server must never wait for it to read: they would wait for each other.
+                self._timers.add(Later(0, lambda each=each: [each]))  # type: ignore[misc]
+            elif isinstance(each, ToServer | ToClient):
+                outlet = self._to_server if isinstance(each, ToServer) else self._to_client
+                parts[outlet] += (each.message, b"" if each.message.endswith(b"\n") else b"\n")
+                carried[outlet] += each.carried
+            else:
+                crashed = True
+                break
+        for outlet in parts:
+            if parts[outlet]:
+                self._write(outlet, parts[outlet], carried[outlet])
+        if crashed:
+            self._ends.put(End.CRASH)
+            self._takes_input = self._to_client.is_open = False
+
+    def _write(self, outlet: Outlet, parts: list[bytes], carried: list[Injection]) -> None:
+        written = outlet.write(b"".join(parts), (lambda: self._run.delivered(carried)) if carried else None)
+        if not written and outlet is self._to_client:
+            self._ends.put(End.CLIENT)
+
+
+def _start(work: Callable[[], object], then: Callable[[], None] | None = None) -> threading.Thread:
+    def run() -> None:
+        try:
+            work()
+        finally:
+            if then is not None:
+                then()
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread

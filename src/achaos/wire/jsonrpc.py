@@ -1,0 +1,112 @@
+"""JSON-RPC: peek at a message without rebuilding it, and write the few that we make ourselves."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Final, TypeVar
+
+import msgspec
+from msgspec import UNSET, Raw, UnsetType
+
+from achaos.core import jsontext
+
+Id = int | str | float | None
+ABSENT: Final = Raw(b"")  # falsy, unlike any JSON
+
+INVALID_REQUEST: Final = -32600
+INTERNAL_ERROR: Final = -32603
+
+_ID = rb'"id"\s*:\s*(-?\d+|"(?:[^"\\]|\\.)*")'
+_SIMPLE_MEMBER = rb'"(?:jsonrpc|method)"\s*:\s*"[^"]*"'
+_ID_AT_HEAD = re.compile(rb"\s*\{\s*(?:" + _SIMPLE_MEMBER + rb"\s*,\s*)*" + _ID)
+_ID_AT_TAIL = re.compile(_ID + rb"(?:\s*,\s*" + _SIMPLE_MEMBER + rb")*\s*\}\s*\Z")
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+def peeker(shape: type[S]) -> Callable[[bytes | Raw], S | None]:
+    """Reads just the fields of `shape` from a JSON object. Gives None for anything else."""
+    decode = msgspec.json.Decoder(shape).decode
+    raw_fields = {field.encode_name for field in msgspec.structs.fields(shape) if field.type is Raw}
+
+    def leniently(text: bytes) -> S | None:
+        # For a BOM, NaN, a lone surrogate or bad UTF-8, all of which some peers accept.
+        try:
+            members = jsontext.loads(text).items()
+            kept = {key: Raw(jsontext.dumps(value)) if key in raw_fields else value for key, value in members}
+            return msgspec.convert(kept, shape)
+        except (ValueError, AttributeError, RecursionError):
+            return None
+
+    def peek(text: bytes | Raw) -> S | None:
+        try:
+            return decode(text)
+        except (ValueError, RecursionError):
+            return leniently(bytes(text))
+
+    return peek
+
+
+class Envelope(msgspec.Struct, gc=False):
+    id: Id | UnsetType = UNSET
+    method: str | None = None
+    params: Raw = ABSENT
+    result: Raw = ABSENT
+    error: Raw = ABSENT
+
+
+peek = peeker(Envelope)
+_decode_batch = msgspec.json.Decoder(list[Raw]).decode
+
+
+def members_of_batch(text: bytes) -> list[bytes]:
+    """Empty unless `text` is an array of something."""
+    try:
+        return [bytes(member) for member in _decode_batch(text)]
+    except (ValueError, RecursionError):
+        return []
+
+
+def batch(members: list[bytes]) -> bytes:
+    return b"[" + b",".join(member.strip() for member in members) + b"]"
+
+
+def members(text: bytes | Raw) -> dict[str, Any]:
+    """An object in full; empty if `text` is anything else."""
+    try:
+        value = jsontext.loads(bytes(text))
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def id_at_either_end(head: bytes, tail: bytes) -> Id:
+    found = _ID_AT_HEAD.match(head) or _ID_AT_TAIL.search(tail)
+    id: Id = members(b'{"id":' + found[1] + b"}").get("id") if found else None
+    return id
+
+
+def request(id: Id, method: str, params: Mapping[str, Any]) -> bytes:
+    return jsontext.dumps({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+
+
+def notification(method: str, params: Mapping[str, Any]) -> bytes:
+    return jsontext.dumps({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})})
+
+
+def result(id: Id, value: Mapping[str, Any]) -> bytes:
+    return jsontext.dumps({"jsonrpc": "2.0", "id": id, "result": value})
+
+
+def error(id: Id, code: int, message: str) -> bytes:
+    return jsontext.dumps({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+
+
+def amended(message: bytes, **changes: Any) -> bytes:
+    """The same message with some top-level members replaced."""
+    return jsontext.dumps(members(message) | changes)
+
+
+def broken(message: bytes) -> bytes:
+    """Cut short, so that it is still text but no longer JSON."""
+    whole = message.strip()
+    return whole[: len(whole) * 2 // 3].decode("utf-8", "ignore").encode()
