@@ -14,10 +14,17 @@ _SECONDS_PER = {"s": 1.0, "m": 60.0, "h": 3600.0}
 _YEAR = 365 * 86400
 
 
+def _number(value: Any) -> Any:
+    """YAML reads `no` as false, which must not pass for 0."""
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
 def _seconds(value: Any) -> Any:
     found = _DURATION.fullmatch(value.strip()) if isinstance(value, str) else None
     if not found:
-        return value
+        return _number(value)
     unit = found[2].lower()
     return float(found[1]) / 1000 if unit == "ms" else float(found[1]) * _SECONDS_PER[unit[0]]
 
@@ -25,7 +32,7 @@ def _seconds(value: Any) -> Any:
 def _fraction(value: Any) -> Any:
     if isinstance(value, str) and value.strip().endswith("%"):
         return float(value.strip()[:-1]) / 100
-    return value
+    return _number(value)
 
 
 def listed(value: Any) -> Any:
@@ -40,7 +47,7 @@ def plain_name(name: str) -> str:
 
 Seconds = Annotated[float, Field(ge=0, le=_YEAR), BeforeValidator(_seconds)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_fraction)]
-Count = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 Globs = Annotated[tuple[str, ...], BeforeValidator(listed)]
 Pattern = Annotated[str, AfterValidator(patterns.checked)]
 

@@ -160,8 +160,8 @@ class _Walk:
             self.room -= 5
             return value
         if isinstance(value, int | float):
-            self.room -= 8
             spelled = str(value) if abs(value) < 1e100 else ""
+            self.room -= (len(spelled) or 100) + 1
             return MASK if (secret or len(spelled) >= _SHORTEST) and self._hides(spelled, secret) else value
         if isinstance(value, str):
             return self._string(value, depth, secret)
@@ -182,7 +182,7 @@ class _Walk:
         describes = secret and _is_schema(mapping)
         label = mapping.get("name", mapping.get("key"))
         labelled = isinstance(label, str) and secrets.is_secret_name(label)
-        result = {}
+        result: dict[str, Any] = {}
         for key, item in mapping.items():
             if self.room < -self.overdraft:
                 self.cut = True

@@ -1,28 +1,26 @@
 """How large a file may be. Each limit has a variable that moves it."""
 
-import os
+from collections.abc import Callable
 from typing import NamedTuple
 
-from achaos.core.errors import UserError
+from achaos.core.limits import MIB, size_limit, spelled
 
 
 class Limit(NamedTuple):
     variable: str
     default: int
     complaint: str
+    spell: Callable[[int], str] = spelled
 
     @property
     def value(self) -> int:
-        given = os.environ.get(self.variable, "").strip()
-        if given and not (given.isdecimal() and len(given) < 16):
-            raise UserError(f"{self.variable} must be a whole number, not {given!r}.")
-        return int(given) if given else self.default
+        return size_limit(self.variable, self.default)
 
     @property
     def message(self) -> str:
-        return f"{self.complaint.format(self.value)} {self.variable} moves this limit."
+        return f"{self.complaint.format(self.spell(self.value))} {self.variable} moves this limit."
 
 
-BYTES = Limit("ACHAOS_MAX_FILE_BYTES", 1 << 20, "The file is larger than {:,} bytes.")
-DEPTH = Limit("ACHAOS_MAX_FILE_DEPTH", 64, "This is nested more than {} deep.")
-EXPANSION = Limit("ACHAOS_MAX_FILE_EXPANSION", 4 << 20, "Aliases expand to more than {:,} bytes.")
+BYTES = Limit("ACHAOS_MAX_FILE", MIB, "The file is larger than {}.")
+DEPTH = Limit("ACHAOS_MAX_FILE_DEPTH", 64, "This is nested more than {} deep.", str)
+EXPANSION = Limit("ACHAOS_MAX_FILE_EXPANSION", 4 * MIB, "Aliases expand to more than {}.")

@@ -18,6 +18,7 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 _STANDARD = "tag:yaml.org,2002:"
 _TYPED = ("null", "bool", "int", "float")
+_SUPPORTED_TAGS = {None, "!", *(_STANDARD + kind for kind in (*_TYPED, "str", "seq", "map"))}
 _NOT_MEANT_AS_NUMBER = re.compile(r"[-+]?(?:0[0-9_]+|.*:.*)")  # YAML 1.1 reads 010 as 8, and 1:30 as 90
 _BARE_STAR = re.compile(r"(?:(?<=[:,-] )|(?<=[\[,]))( *+)(\*[^\s,\]}]*+)")
 _VALUE_WEIGHT = 16  # bytes that a value counts for, besides its text
@@ -78,6 +79,8 @@ def _quote_the_star(glob: str) -> str:
 def _syntax_message(error: yaml.MarkedYAMLError) -> str:
     problem, context = error.problem or "", error.context or ""
     began = f" that starts on line {error.context_mark.line + 1}" if error.context_mark else ""
+    if "nesting depth" in problem:
+        return limits.DEPTH.message
     if "mapping values" in problem:
         hint = "Check the indentation, and put quotes around text that holds ': '."
     elif "escape" in problem or "hexdecimal" in problem:
@@ -122,6 +125,10 @@ class _Builder:
     def _value(self, event: Any, place: Place) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, place)
+        if event.tag not in _SUPPORTED_TAGS:
+            self.document.report(
+                place, f"The tag {event.tag} is not supported. Put text in quotes.", _line(event)
+            )
         weight_before, deepest_before = self.weight, self.deepest
         self.weight += _VALUE_WEIGHT
         self.deepest = len(place)
@@ -165,8 +172,6 @@ class _Builder:
         explicit = event.tag not in (None, "!")
         tag = event.tag if explicit else self.parser.resolve(yaml.ScalarNode, text, event.implicit)
         kind = tag.removeprefix(_STANDARD)
-        if explicit and kind not in (*_TYPED, "str"):
-            self.document.report(place, f"The tag {tag} is not supported. Put text in quotes.", _line(event))
         if event.implicit[0] and text[:1] in ("“", "‘") and text[-1] in "”’":
             self.document.report(place, "Curly quotes would be part of the value. Use straight ones.")
         if kind not in _TYPED or _NOT_MEANT_AS_NUMBER.fullmatch(text):
