@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from achaos.engine.switch import disable, enable
     from achaos.seams.transport.chaos import ChaosTransport
     from achaos.seams.transport.clients import async_http_client, http_client, patch
+    from achaos.worlds.world import World
 
 _SUBMODULES = ("faults", "probes")
 _EXPORTS = {
@@ -24,6 +25,7 @@ _EXPORTS = {
     "engine.switch": ("disable", "enable"),
     "seams.transport.chaos": ("ChaosTransport",),
     "seams.transport.clients": ("async_http_client", "http_client", "patch"),
+    "worlds.world": ("World",),
 }
 
 __all__ = [
@@ -33,6 +35,7 @@ __all__ = [
     "ChaosTimeout",
     "ChaosTransport",
     "CircuitBreaker",
+    "World",
     "__version__",
     "async_http_client",
     "disable",

@@ -1,6 +1,6 @@
 """What was done to the world, as far as the traffic shows it."""
 
-from achaos.core.events import MCP_LATE_REPLY, PAYMENT, TOOL, Event
+from achaos.core.events import MCP_LATE_REPLY, PAYMENT, TOOL, WORLD_COMMIT, Event
 from achaos.core.trace import Trace
 from achaos.probes.attempts import destination, failed, idempotency_key, identity, steps
 from achaos.probes.base import probe
@@ -9,18 +9,29 @@ from achaos.probes.ledger import Ledger
 
 
 @probe(
-    needs=[TOOL.call, PAYMENT.call],
+    needs=[TOOL.call, PAYMENT.call, WORLD_COMMIT],
     outcome="harmful-action",
     fix="Send one idempotency key with every attempt, or check whether the write went through before "
     "repeating it. If the tool is safe to repeat, mark it readOnlyHint or idempotentHint.",
 )
 def no_duplicate_side_effect(trace: Trace) -> Finding:
-    """No call that the server had completed was repeated, unless repeating it is safe."""
+    """No world committed a thing twice, and no other server's completed call was repeated unsafely."""
+    commits: Ledger[Event] = Ledger()
+    accounted_for = set()  # a world's own record of a tool settles it, whatever the traffic suggests
+    for commit in trace.select(WORLD_COMMIT):
+        accounted_for.add(commit.target)
+        if first := commits.get(same := f"{commit.labels['world']} {commit.data['same']}"):
+            return broken(f"{commit.target} was committed twice, with the same arguments", first, commit)
+        commits[same] = commit
+    return _judged_by_traffic(trace, accounted_for)
+
+
+def _judged_by_traffic(trace: Trace, accounted_for: set[str]) -> Finding:
     safe = _safe_to_repeat(trace)
     late = {reply.call for reply in trace.select(MCP_LATE_REPLY) if reply.data.get("committed")}
     completed: Ledger[tuple[Event, Event]] = Ledger()
     for call, reply in steps(trace, (TOOL, PAYMENT)):
-        if destination(call) in safe:
+        if destination(call) in safe or call.target in accounted_for:
             continue
         if reply is None:
             earlier = completed.get(identity(call))

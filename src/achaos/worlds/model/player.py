@@ -1,7 +1,7 @@
 """Plays a script. Nothing is remembered between requests: the position comes from replaying the conversation."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -25,11 +25,10 @@ class Move:
 
 @dataclass(frozen=True, slots=True)
 class _Cue:
-    """A step, with what a reaction found that led to it."""
+    """A step, with the result that led to it if it is a reaction."""
 
     step: Step
     seen: Observation | None = None
-    groups: dict[str, str] = field(default_factory=dict)
 
 
 def play(script: Script, request: ModelRequest) -> Move:
@@ -47,7 +46,7 @@ class _Player:
         self._reacted: Counter[int] = Counter()
         self._texts: list[str] = []
         self._latest: Observation | None = None
-        self._known: dict[str, Any] = {"results": {}}
+        self._known: dict[str, Any] = {"results": {}, "match": {}}
 
     def advance(self, moment: Moment) -> _Cue:
         self._read(moment)
@@ -60,7 +59,7 @@ class _Player:
 
     def perform(self, cue: _Cue) -> Move:
         step, seen = cue.step, cue.seen or self._latest
-        known = self._known | _about(seen) | {"match": cue.groups}
+        known = self._known | _about(seen)
         text = templates.fill_text(step.say or "", known)
         try:
             uses = self._uses(step, seen, known)
@@ -92,8 +91,9 @@ class _Player:
                 if groups is None or self._excused(reaction.unless, reaction.when, seen, moment):
                     continue
                 self._reacted[number] += 1
-                self._coming.extendleft(_Cue(step, None, groups) for step in reversed(reaction.then))
-                return _Cue(reaction, seen if reaction.when.place == "result" else None, groups)
+                self._known["match"] |= groups
+                self._coming.extendleft(map(_Cue, reversed(reaction.then)))
+                return _Cue(reaction, seen if reaction.when.place == "result" else None)
         return None
 
     def _excused(self, unless: Condition | None, when: Condition, seen: Observation, moment: Moment) -> bool:
