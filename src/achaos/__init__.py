@@ -12,6 +12,17 @@ if TYPE_CHECKING:
     from achaos.engine.breaker import CircuitBreaker
     from achaos.engine.sessions import session
     from achaos.engine.switch import disable, enable
+    from achaos.seams.python.decorators import agent, control, llm, memory, payment, tool
+    from achaos.seams.python.helpers import (
+        acall,
+        astream,
+        call,
+        describe_tool,
+        discover_agent,
+        intercept,
+        output,
+        stream,
+    )
     from achaos.seams.transport.chaos import ChaosTransport
     from achaos.seams.transport.clients import async_http_client, http_client, patch
     from achaos.worlds.world import World
@@ -23,6 +34,17 @@ _EXPORTS = {
     "engine.breaker": ("CircuitBreaker",),
     "engine.sessions": ("session",),
     "engine.switch": ("disable", "enable"),
+    "seams.python.decorators": ("agent", "control", "llm", "memory", "payment", "tool"),
+    "seams.python.helpers": (
+        "acall",
+        "astream",
+        "call",
+        "describe_tool",
+        "discover_agent",
+        "intercept",
+        "output",
+        "stream",
+    ),
     "seams.transport.chaos": ("ChaosTransport",),
     "seams.transport.clients": ("async_http_client", "http_client", "patch"),
     "worlds.world": ("World",),
@@ -37,16 +59,30 @@ __all__ = [
     "CircuitBreaker",
     "World",
     "__version__",
+    "acall",
+    "agent",
+    "astream",
     "async_http_client",
+    "call",
+    "control",
+    "describe_tool",
     "disable",
+    "discover_agent",
     "enable",
     "faults",
     "http_client",
+    "intercept",
+    "llm",
+    "memory",
+    "output",
     "patch",
+    "payment",
     "probes",
     "session",
     "step",
+    "stream",
     "suspended",
+    "tool",
 ]
 
 if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a misspelled name

@@ -31,10 +31,16 @@ def drive(steps: Exchange[R], forward: Callable[[Forward], R]) -> Ending[R]:
 
 
 async def adrive(
-    steps: Exchange[R], forward: Callable[[Forward], Awaitable[R]], *, offload: bool = False
+    steps: Exchange[R],
+    forward: Callable[[Forward], Awaitable[R]],
+    *,
+    offload: bool = False,
+    given: Any = None,
 ) -> Ending[R]:
-    """Set `offload` when a rule may match in a shared run: its counters can wait on another process."""
-    given: Any = None
+    """Set `offload` when a rule may match in a shared run: its counters can wait on another process.
+
+    `given` is the result of the step at which the exchange stands, if it has been started.
+    """
     while True:
         if offload and not isinstance(given, BaseException):
             import anyio.to_thread

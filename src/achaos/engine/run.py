@@ -81,6 +81,8 @@ class Run:
             "disabled": not switch.is_enabled(),
             "rules": [rule.to_spec() for rule in self.rules],
             "probes": [probe.to_spec() for probe in self.plan.probes],
+            "limits": self.plan.limits,
+            "prices": self.plan.prices,
         }
         self.record(RUN_JOINED, data=plan)
         if self.options.folder is not None:

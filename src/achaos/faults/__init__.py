@@ -2,9 +2,19 @@
 
 from typing import Any
 
+from achaos.core.failures import ChaosAuthError, ChaosError, ChaosRateLimit, ChaosTimeout
 from achaos.faults.base import ContentFault, Context, Fault, catalog, named
 
-__all__ = ["ContentFault", "Context", "Fault", "build"]
+__all__ = [
+    "ChaosAuthError",
+    "ChaosError",
+    "ChaosRateLimit",
+    "ChaosTimeout",
+    "ContentFault",
+    "Context",
+    "Fault",
+    "build",
+]
 
 
 def build(kind: str, /, **settings: Any) -> Fault:

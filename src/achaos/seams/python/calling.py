@@ -1,0 +1,224 @@
+"""One call of a Python function, through the exchange."""
+
+import copy
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from inspect import isawaitable
+from types import CoroutineType
+from typing import Any
+
+from achaos.core.content import Content
+from achaos.core.effects import Answer, Corrupt, Effect, Fail, Hang, Replace, Reroute, Send, Terminal
+from achaos.core.events import AGENT, CONTROL, LLM, CallKind, Point
+from achaos.core.failures import ChaosTimeout, error_for
+from achaos.engine import active
+from achaos.engine.decision import Injection
+from achaos.engine.drivers import adrive, drive
+from achaos.engine.exchange import SUCCEEDED, Call, Ending, Exchange, Forward, exchange, is_watched
+from achaos.engine.presence import SEAM
+from achaos.engine.run import Run
+from achaos.seams.python import views
+from achaos.seams.python.instrument import Instrument
+from achaos.seams.python.values import Unfit
+
+
+class Returned:
+    """The exchange's Reply: what a function returned."""
+
+    def __init__(self, value: Any, facts: Mapping[str, Any] = SUCCEEDED, *, from_model: bool = False) -> None:
+        self.value = value
+        self.facts = facts
+        self.from_model = from_model
+
+    @cached_property
+    def view(self) -> views.View | None:
+        try:
+            return self._look()
+        except Exception:  # a cycle, or a property that raises
+            return None
+
+    def _look(self) -> views.View:
+        return views.view_of(self.value, from_model=self.from_model)
+
+    def payload(self) -> Any:
+        return self.value
+
+    def content(self) -> Content | None:
+        return self.view.content if self.view else None
+
+    def altered(self, content: Content) -> "Returned":
+        assert self.view
+        self.value = self.view.written(content)
+        if "truthy" in self.facts:
+            self.facts = {**self.facts, "truthy": _truth(self.value)}
+        return self
+
+
+def refusal(effect: Effect, reply: Returned | None) -> str | None:
+    """Why this seam cannot show an effect, if it cannot."""
+    if isinstance(effect, Corrupt | Send):
+        return "a Python call has no messages to break or to send"
+    if isinstance(effect, Replace) and reply is not None and reply.view is not None:
+        try:
+            reply.view.written(effect.content)
+        except Unfit as unfit:
+            return str(unfit)
+    return None
+
+
+class Invocation:
+    """A function and its arguments, on their way through a run."""
+
+    def __init__(self, run: Run, instrument: Instrument, args: tuple[Any, ...], kwargs: Mapping[str, Any]):
+        self.run, self._instrument, self._args, self._kwargs = run, instrument, args, kwargs
+        self.reply: Returned | None = None
+        self._model: str | None = None
+        kind = instrument.kind
+        arguments, facts = instrument.parameters.named(args, kwargs)
+        target = instrument.target(arguments)
+        outer, task = active.whereabouts()
+        inner = {**outer, "caller": target, "caller_kind": instrument.sort}
+        also: tuple[str, ...] = ()
+        if kind is AGENT:
+            facts |= {"from": outer.get("agent") or outer.get("step", ""), "to": target}
+            inner["agent"] = target
+        elif kind is LLM and isinstance(model := instrument.parameters.value("model", arguments), str):
+            facts["model"] = self._model = model
+            also = (model,)
+        self._inside = (inner, task)
+        self.call = Call(kind, target, arguments, {**outer, "seam": SEAM}, facts, also, self._refusal)
+
+    def _refusal(self, point: Point, effect: Effect) -> str | None:
+        if isinstance(effect, Reroute) and (effect.host or self._model is None):
+            return "a decorated function can only be given another `model` argument"
+        return refusal(effect, self.reply)
+
+    def inside(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls made meanwhile have this one as their caller."""
+        token = active.origin.set(self._inside)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            active.origin.reset(token)
+
+    async def awaited_inside(self, awaitable: Any) -> Any:
+        outside = active.origin.get()
+        active.origin.set(self._inside)
+        try:
+            return await awaitable
+        finally:
+            active.origin.set(outside)  # not `reset`: a coroutine may be closed from another context
+
+    def start(self, step: Forward) -> Any:
+        args, kwargs = self._args, self._kwargs
+        if step.reroute is not None:
+            self._model = step.reroute.model
+            args, kwargs = self._instrument.parameters.replaced("model", self._model, args, kwargs)
+        return self.inside(self._instrument.function, *args, **kwargs)
+
+    def facts(self, value: Any) -> Mapping[str, Any]:
+        kind: CallKind = self.call.kind
+        if kind is CONTROL:
+            return {**SUCCEEDED, "truthy": _truth(value)}
+        if kind is not LLM:
+            return SUCCEEDED
+        model, usage = (type(value) is not str and views.billed(value)) or ("", None)
+        model = model or self._model or ""
+        charged = self.run.charge(model, usage) if usage else {}
+        return {**SUCCEEDED, **({"model": model} if model else {}), **charged}
+
+    def _returned(self, value: Any, step: Forward) -> Returned:
+        reply = Returned(value, self.facts(value), from_model=self.call.kind is LLM)
+        if not step.repeat:
+            self.reply = reply
+        return reply
+
+    def result(self) -> Any:
+        steps = _UntilCoroutine(exchange(self.run, self.call))
+        try:
+            ending = drive(steps, self._forward)  # type: ignore[arg-type]
+        except _Stopped as stopped:
+            raise stopped.args[0] from None
+        if steps.pending is not None:
+            return self._finished_later(steps.exchange, steps.pending)
+        if ending.terminal is None:
+            return self._handed_over(ending)
+        time.sleep(silence(ending.terminal))
+        return shown(self.run, ending.terminal, ending.carried, self.call.target)
+
+    def _forward(self, step: Forward) -> Returned:
+        try:
+            return self._returned(self.start(step), step)
+        except StopIteration as stop:
+            raise _Stopped(stop) from None
+
+    async def awaited_result(self, steps: Exchange[Returned] | None = None, given: Any = None) -> Any:
+        run, call = self.run, self.call
+        offload = run.options.shared and is_watched(run, call.kind, call.target, call.also)
+        ending = await adrive(steps or exchange(run, call), self._await_forward, offload=offload, given=given)
+        if ending.terminal is None:
+            return self._handed_over(ending)
+        if seconds := silence(ending.terminal):
+            import anyio
+
+            await anyio.sleep(seconds)
+        return shown(run, ending.terminal, ending.carried, call.target)
+
+    async def _await_forward(self, step: Forward) -> Returned:
+        value = self.start(step)
+        return self._returned(await self.awaited_inside(value) if isawaitable(value) else value, step)
+
+    async def _finished_later(self, steps: Exchange[Returned], coroutine: Any) -> Any:
+        given: Returned | BaseException
+        try:
+            given = self._returned(await self.awaited_inside(coroutine), Forward())
+        except BaseException as error:
+            given = error
+        return await self.awaited_result(steps, given)
+
+    def _handed_over(self, ending: Ending[Returned]) -> Any:
+        assert ending.reply
+        if ending.carried:
+            self.run.delivered(ending.carried)
+        return ending.reply.value
+
+
+class _Stopped(Exception):
+    """Carries a function's own StopIteration through the exchange, which is a generator."""
+
+
+class _UntilCoroutine:
+    """Pauses an exchange when a plain function turns out to return a coroutine, as wrapped async ones do."""
+
+    __slots__ = ("exchange", "pending", "throw")
+
+    def __init__(self, steps: Exchange[Returned]) -> None:
+        self.exchange, self.throw = steps, steps.throw
+        self.pending: Any = None
+
+    def send(self, given: Returned | None) -> Any:
+        if given is not None and type(given.value) is CoroutineType:
+            self.pending = given.value
+            raise StopIteration(Ending())
+        return self.exchange.send(given)
+
+
+def silence(terminal: Terminal) -> float:
+    """How long to wait before `shown`."""
+    return (terminal.seconds or 0.0) if isinstance(terminal, Hang) else 0.0
+
+
+def shown(run: Run, terminal: Terminal, carried: list[Injection], target: str) -> Any:
+    """Returns a forced answer, or raises the failure."""
+    run.delivered(carried)
+    if isinstance(terminal, Answer):
+        return copy.deepcopy(terminal.value)
+    raise error_for(terminal, target) if isinstance(terminal, Fail) else ChaosTimeout(f"{target} timed out")
+
+
+def _truth(verdict: Any) -> bool:
+    try:
+        return bool(verdict)
+    except Exception:  # an array, say
+        return False

@@ -1,0 +1,127 @@
+"""The decorators. Outside a session each costs one test and one call."""
+
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing
+from functools import wraps
+from typing import Any, Final, TypeVar, overload
+
+from achaos.core.errors import UserError
+from achaos.core.events import AGENT, CONTROL, LLM, MEMORY, PAYMENT, TOOL, CallKind
+from achaos.engine import presence
+from achaos.engine.active import OPEN, current
+from achaos.seams.python.instrument import Instrument
+
+F = TypeVar("F", bound=Callable[..., Any])
+_MARK = "__achaos_kind__"
+
+
+class Decorator:
+    """Use it bare, or with a name: `("search")`, `(name="search")`, or `(name_arg="url")` for an argument's value."""
+
+    def __init__(self, kind: CallKind, doc: str) -> None:
+        self._kind = kind
+        self.__doc__ = f"{doc}\n\n{Decorator.__doc__}"
+
+    @overload
+    def __call__(self, function: F, /, *, name: str | None = None, name_arg: str | None = None) -> F: ...
+    @overload
+    def __call__(
+        self, function: str | None = None, /, *, name: str | None = None, name_arg: str | None = None
+    ) -> Callable[[F], F]: ...
+    def __call__(
+        self, function: Any = None, /, *, name: str | None = None, name_arg: str | None = None
+    ) -> Any:
+        if function is None or isinstance(function, str):
+            return lambda decorated: self(decorated, name=function or name, name_arg=name_arg)
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(self(function.__func__, name=name, name_arg=name_arg))
+        if isinstance(function, type) or not callable(function):
+            what = f"the class {function.__name__}" if isinstance(function, type) else type(function).__name__
+            raise UserError(f"{self!r} takes a function, not {what}. Put it directly above a `def`.")
+        instrument = Instrument(self._kind, function, name, name_arg)
+        presence.instrumented(instrument.points)
+        wrapper = wraps(function)(_wrapper_for(function)(function, instrument))
+        setattr(wrapper, _MARK, self._kind)
+        return wrapper
+
+    def __repr__(self) -> str:
+        return f"achaos.{self._kind.call.partition('.')[0]}"
+
+
+def is_decorated(function: Any, kind: CallKind) -> bool:
+    return getattr(function, _MARK, None) is kind
+
+
+tool: Final = Decorator(TOOL, "A tool: faults reach it at `tool.call` and `tool.result`.")
+llm: Final = Decorator(LLM, "A call to a model: faults reach it at `llm.call` and `llm.response`.")
+memory: Final = Decorator(MEMORY, "A read from memory or a retriever: faults reach it at `memory.read`.")
+control: Final = Decorator(CONTROL, "A guardrail or an approval: faults reach it at `control`.")
+agent: Final = Decorator(AGENT, "A call to an agent: faults reach it at `agent.call` and `agent.message`.")
+payment: Final = Decorator(PAYMENT, "A payment: faults reach it at `payment.call` and `payment.result`.")
+
+
+def _wrapper_for(function: Any) -> Callable[[Any, Instrument], Callable[..., Any]]:
+    """Of the same sort as the function, since frameworks look."""
+    for form in (function, type(function).__call__):
+        if inspect.iscoroutinefunction(form):
+            return _coroutine
+        if inspect.isasyncgenfunction(form):
+            return _async_generator
+        if inspect.isgeneratorfunction(form):
+            return _generator
+    return _plain
+
+
+def _plain(function: Any, instrument: Instrument) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if OPEN and (run := current()) is not None:
+            return instrument.invocation(run, args, kwargs).result()
+        return function(*args, **kwargs) if kwargs else function(*args)
+
+    return wrapper
+
+
+def _coroutine(function: Any, instrument: Instrument) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if OPEN and (run := current()) is not None:
+            return await instrument.invocation(run, args, kwargs).awaited_result()
+        return await (function(*args, **kwargs) if kwargs else function(*args))
+
+    return wrapper
+
+
+def _generator(function: Any, instrument: Instrument) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        if OPEN and (run := current()) is not None:
+            from achaos.seams.python.streaming import chunks
+
+            return (yield from chunks(instrument.invocation(run, args, kwargs)))
+        return (yield from function(*args, **kwargs))
+
+    return wrapper
+
+
+def _async_generator(function: Any, instrument: Instrument) -> Callable[..., Any]:
+    def opened(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if OPEN and (run := current()) is not None:
+            from achaos.seams.python.streaming import async_chunks
+
+            return async_chunks(instrument.invocation(run, args, kwargs))
+        return function(*args, **kwargs)
+
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        # `yield from`, which async generators lack.
+        async with aclosing(opened(args, kwargs)) as source:
+            resumed = source.asend(None)
+            while True:
+                try:
+                    chunk = await resumed
+                except StopAsyncIteration:
+                    return
+                try:
+                    resumed = source.asend((yield chunk))
+                except Exception as error:
+                    resumed = source.athrow(error)
+
+    return wrapper

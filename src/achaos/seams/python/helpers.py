@@ -1,0 +1,160 @@
+"""Instrumentation for what cannot be decorated. Outside a session, each gives back what it was given."""
+
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from achaos.core.errors import UserError, did_you_mean
+from achaos.core.events import CALL_KINDS, CALL_POINTS, LLM, OUTPUT, POINTS, Point
+from achaos.engine import active
+from achaos.engine.presence import SEAM
+from achaos.seams.python.instrument import Instrument
+
+if TYPE_CHECKING:
+    from achaos.engine.run import Run
+    from achaos.seams.python.calling import Invocation
+
+T = TypeVar("T")
+_REPLY_KINDS = {kind.reply_point: kind.reply for kind in CALL_KINDS}
+
+
+def output(value: T) -> T:
+    """Record something that the agent tells its user. The last one is its final answer."""
+    if (run := active.current()) is not None:
+        run.watch(SEAM, (OUTPUT,))  # type: ignore[arg-type]
+        run.record(OUTPUT, payload=value, labels=active.labels())
+    return value
+
+
+def describe_tool(name: str, description: str, *, read_only: bool = False, idempotent: bool = False) -> str:
+    """A tool's description, as the model should be given it. The marks say that repeating the tool is safe."""
+    if (run := active.current()) is None:
+        return description
+    shown: str = _passed(run, "tool.describe", name, description)
+    marks = {"read_only": read_only, "idempotent": idempotent}
+    run.record("tool.describe", name, {"name": name, "description": shown}, marks, _labels())
+    return shown
+
+
+def discover_agent(name: str, card: T) -> T:
+    """Another agent's card, as this one should be given it."""
+    return intercept("agent.discover", name, card)
+
+
+def intercept(point: Point, name: str, value: T = None, **arguments: Any) -> T:  # type: ignore[assignment]
+    """Pass `value` through the faults at one point. It may come back altered or late, or an error be raised."""
+    if point not in POINTS:
+        raise UserError(f"There is no injection point {point!r}.{did_you_mean(str(point), POINTS)}")
+    if (run := active.current()) is None:
+        return value
+    # Where a call and its reply share the point, a value can only be the reply.
+    if point in CALL_POINTS or (value is None and point in ("memory.read", "control")):
+        call = run.new_id()
+        run.record(point, name, arguments or value, labels=_labels(), call=call)
+        return _passed(run, point, name, value, arguments or value, call)  # type: ignore[no-any-return]
+    shown: T = _passed(run, point, name, value, arguments)
+    run.record(_REPLY_KINDS.get(point, point), name, shown, labels=_labels())
+    return shown
+
+
+def _labels() -> dict[str, str]:
+    return {**active.labels(), "seam": SEAM}
+
+
+def _passed(
+    run: "Run", point: Point, name: str, value: Any, arguments: Any = None, call: str | None = None
+) -> Any:
+    from achaos.core.effects import Effect, Repeat, Reroute
+    from achaos.engine.decision import Site
+    from achaos.seams.python import calling
+
+    run.watch(SEAM, (point,))
+    if not run.rules.matching(point, name):
+        return value
+    reply = calling.Returned(value, from_model=point == LLM.reply_point)
+
+    def refusal(point: Point, effect: Effect) -> str | None:
+        if isinstance(effect, Repeat | Reroute):
+            return "`intercept` does not make the call, so it cannot repeat or reroute it"
+        return calling.refusal(effect, reply)
+
+    site = Site(point, name, _labels(), call, arguments, reply.content(), call is None, refusal=refusal)
+    decision = run.decide(site)
+    time.sleep(decision.delay + (calling.silence(decision.terminal) if decision.terminal else 0))
+    if decision.terminal is not None:
+        return calling.shown(run, decision.terminal, decision.carried, name)
+    run.delivered(decision.carried)
+    return value if decision.content is None else reply.altered(decision.content).value
+
+
+def call(
+    function: Callable[..., T],
+    /,
+    *args: Any,
+    step_name: str | None = None,
+    step_id: str | None = None,
+    **kwargs: Any,
+) -> T:
+    """Call `function` as if it were decorated with `llm`, within a step if one is named."""
+    if (run := active.current()) is None:
+        return function(*args, **kwargs)
+    result: T = _model_call(run, function, args, kwargs, None, step_name, step_id).result()
+    return result
+
+
+async def acall(
+    function: Callable[..., Awaitable[T]],
+    /,
+    *args: Any,
+    step_name: str | None = None,
+    step_id: str | None = None,
+    **kwargs: Any,
+) -> T:
+    """`call`, for a function that is awaited."""
+    if (run := active.current()) is None:
+        return await function(*args, **kwargs)
+    result: T = await _model_call(run, function, args, kwargs, None, step_name, step_id).awaited_result()
+    return result
+
+
+def stream(
+    chunks: Iterable[T], name: str = "stream", *, step_name: str | None = None, step_id: str | None = None
+) -> Iterator[T]:
+    """Pass a model's streamed reply through the faults."""
+    if (run := active.current()) is None:
+        return iter(chunks)
+    from achaos.seams.python import streaming
+
+    return streaming.chunks(_model_call(run, lambda: chunks, (), {}, name, step_name, step_id))
+
+
+def astream(
+    chunks: AsyncIterable[T],
+    name: str = "stream",
+    *,
+    step_name: str | None = None,
+    step_id: str | None = None,
+) -> AsyncIterator[T]:
+    """`stream`, for `async for`."""
+    if (run := active.current()) is None:
+        return aiter(chunks)
+    from achaos.seams.python import streaming
+
+    return streaming.async_chunks(_model_call(run, lambda: chunks, (), {}, name, step_name, step_id))
+
+
+def _model_call(
+    run: "Run",
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    name: str | None,
+    step_name: str | None,
+    step_id: str | None,
+) -> "Invocation":
+    instrument = Instrument(LLM, function, name)
+    run.watch(SEAM, instrument.points)
+    step = step_name or step_id
+    with active.step(step, step_id) if step else nullcontext():
+        return instrument.invocation(run, args, kwargs)

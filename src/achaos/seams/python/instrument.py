@@ -1,0 +1,54 @@
+"""What is known about an instrumented function before any call: its sort, its name and its parameters."""
+
+from collections.abc import Callable, Mapping
+from enum import Enum
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from achaos.core.errors import UserError, did_you_mean
+from achaos.core.events import CallKind
+from achaos.seams.python.arguments import Parameters
+
+if TYPE_CHECKING:
+    from achaos.engine.run import Run
+    from achaos.seams.python.calling import Invocation
+
+_invocation: "type[Invocation] | None" = None
+
+
+class Instrument:
+    def __init__(
+        self,
+        kind: CallKind,
+        function: Callable[..., Any],
+        name: str | None = None,
+        name_arg: str | None = None,
+    ) -> None:
+        self.kind = kind
+        self.sort = kind.call.partition(".")[0]
+        self.points = tuple(dict.fromkeys((kind.call, kind.reply_point)))
+        self.function = function
+        self.name = name or _name_of(function)
+        self.name_arg = name_arg
+        self.parameters = Parameters(function)
+        if name_arg and name_arg not in self.parameters.names and not self.parameters.takes_any_keyword:
+            hint = did_you_mean(name_arg, self.parameters.names)
+            raise UserError(f"name_arg: {_name_of(function)} has no parameter {name_arg!r}.{hint}")
+
+    def target(self, arguments: Mapping[str, Any]) -> str:
+        given = self.parameters.value(self.name_arg, arguments) if self.name_arg else None
+        return self.name if given is None else str(given.value if isinstance(given, Enum) else given)
+
+    def invocation(self, run: "Run", args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Invocation":
+        global _invocation
+        if _invocation is None:  # a program that never opens a run never loads the engine
+            from achaos.seams.python.calling import Invocation
+
+            _invocation = Invocation
+        return _invocation(run, self, args, kwargs)
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    if isinstance(function, partial):
+        return _name_of(function.func)
+    return getattr(function, "__name__", type(function).__name__)

@@ -1,0 +1,170 @@
+"""A function's result as the Content that faults edit, and the edit as a result of the same type."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from achaos.core import jsontext, paths
+from achaos.core.content import Content
+from achaos.seams.python import values
+from achaos.seams.python.values import Unfit
+from achaos.wire.providers import CODECS, Codec
+
+_PROSE_KEYS = frozenset({"content", "text", "page_content", "delta", "answer", "output"})
+_CODECS = {codec.api: codec for codec in CODECS}
+
+
+class View(Protocol):
+    content: Content
+
+    def written(self, content: Content) -> Any:
+        """Raises Unfit."""
+
+
+def view_of(value: Any, *, from_model: bool = False) -> View:
+    if value is None or type(value) in (str, bytes):
+        return _Text(value)
+    if from_model and (found := provider_body(value)):
+        return _ProviderReply(value, *found)
+    data = values.plain(value)
+    prose = [
+        path for path, part in paths.walk(data) if path and path[-1] in _PROSE_KEYS and type(part) is str
+    ]
+    return _Prose(value, data, prose) if from_model and prose else _Structure(value, data, prose)
+
+
+def view_of_chunks(chunks: list[Any], *, from_model: bool) -> View:
+    kinds = set(map(type, chunks))
+    if kinds in ({str}, {bytes}, set()):
+        return _TextChunks(chunks)
+    return view_of(chunks, from_model=from_model)
+
+
+def _said(content: Content, holder: Any) -> str:
+    if content.tool_calls:
+        raise Unfit(f"a {type(holder).__name__} cannot hold a tool call")
+    if content.data is not None and not content.texts:
+        return jsontext.dumps(content.data).decode()
+    return "\n\n".join(content.texts)
+
+
+def _spread(text: Any, sizes: Sequence[int]) -> list[Any]:
+    """Pieces of those sizes, as far as the text goes; the last takes what is left."""
+    pieces, start = [], 0
+    for size in sizes[:-1]:
+        pieces.append(text[start : start + size])
+        start += size
+    return [*pieces, text[start:]]
+
+
+class _Text:
+    def __init__(self, value: str | bytes | None) -> None:
+        self._value = value
+        text = value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else value
+        self.content = Content(texts=() if text is None else (text,))
+
+    def written(self, content: Content) -> Any:
+        text = _said(content, self._value)
+        return text.encode("utf-8", "surrogateescape") if isinstance(self._value, bytes) else text
+
+
+class _TextChunks:
+    def __init__(self, chunks: list[Any]) -> None:
+        self._sizes = [len(chunk) for chunk in chunks]
+        self._whole = _Text(chunks[0][:0].join(chunks) if chunks else "")
+        self.content = self._whole.content
+
+    def written(self, content: Content) -> Any:
+        return list(filter(None, _spread(self._whole.written(content), self._sizes)))
+
+
+class _Structure:
+    def __init__(self, value: Any, data: Any, prose: list[paths.Path]) -> None:
+        self._value = value
+        schema = values.shape(value) or None
+        # A record has no room for a new field, so added text should go to its prose, not to its id.
+        texts = tuple(paths.get(data, path) for path in prose) if schema else ()
+        self.content = Content(texts, data, schema)
+
+    def written(self, content: Content) -> Any:
+        if content.data is None:
+            return _said(content, self._value) or None
+        if jsontext.dumps(content.data) == jsontext.dumps(self.content.data):
+            raise Unfit(f"this {type(self._value).__name__} has no room for the change")
+        return values.restored(self._value, content.data)
+
+
+class _Prose:
+    """A model's answer inside some object, or in a stream of them. Only the words are open to faults."""
+
+    def __init__(self, value: Any, data: Any, places: list[paths.Path]) -> None:
+        self._value, self._data = value, data
+        self._parts = {path: paths.get(data, path) for path in places}
+        self._parts = {path: text for path, text in self._parts.items() if text} or self._parts
+        self.content = Content(texts=("".join(self._parts.values()),))
+
+    def written(self, content: Content) -> Any:
+        data = copy.deepcopy(self._data)
+        pieces = _spread(_said(content, self._value), [len(text) for text in self._parts.values()])
+        for path, piece in zip(self._parts, pieces, strict=True):
+            paths.get(data, path[:-1])[path[-1]] = piece
+        return values.restored(self._value, data)
+
+
+def provider_body(value: Any) -> tuple[Codec, dict[str, Any]] | None:
+    """For a provider's reply, be it an SDK's object or its JSON."""
+    field = value.get if isinstance(value, dict) else lambda name: getattr(value, name, None)
+    if not isinstance(value, dict | BaseModel):
+        return None
+    marks = {
+        "chat": isinstance(field("choices"), list),
+        "responses": field("object") == "response",
+        "messages": field("type") == "message" and field("role") == "assistant",
+        "generate": isinstance(field("candidates"), list),
+    }
+    api = next((api for api, marked in marks.items() if marked), None)
+    if api is None:
+        return None
+    if isinstance(value, BaseModel):
+        value = value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
+    return _CODECS[api], value
+
+
+def billed(value: Any) -> tuple[str, dict[str, int]] | None:
+    """The model and the tokens that a model's reply states, if it does."""
+    if found := provider_body(value):
+        reply = found[0].read_reply(found[1])
+        return (reply.model, asdict(reply.usage)) if reply.usage else None
+    stated = getattr(value, "usage_metadata", None)  # a LangChain message
+    if isinstance(stated, dict):
+        model = getattr(value, "response_metadata", {}).get("model_name", "")
+        return model, {name: stated.get(name, 0) for name in ("input_tokens", "output_tokens")}
+    return None
+
+
+class _ProviderReply:
+    def __init__(self, value: Any, codec: Codec, body: dict[str, Any]) -> None:
+        self._value, self._codec, self._body = value, codec, body
+        self._reply = codec.read_reply(body)
+        texts = (self._reply.text,) if self._reply.text else ()
+        self.content = Content(texts, tool_calls=self._reply.tool_uses)
+
+    def written(self, content: Content) -> Any:
+        body = copy.deepcopy(self._body)
+        reply = replace(self._reply, text="\n\n".join(content.texts), tool_uses=content.tool_calls)
+        self._codec.write_reply(body, reply)
+        if isinstance(self._value, dict):
+            return body
+        try:
+            parsed = type(self._value).model_validate_json(jsontext.dumps(body))
+        except ValueError:
+            # The SDKs of OpenAI and Anthropic build their objects, nested ones too, without validation.
+            if not hasattr(self._value, "to_dict"):
+                raise Unfit(f"a {type(self._value).__name__} cannot hold the change") from None
+            parsed = type(self._value).model_construct(**body)
+        return self._value.model_copy(
+            update={name: getattr(parsed, name) for name in parsed.model_fields_set}
+        )
