@@ -8,6 +8,7 @@ from achaos.core.events import Event
 from achaos.core.paths import MISSING
 from achaos.core.redaction import Redactor
 from achaos.core.trace import Trace
+from achaos.engine.active import suspended
 from achaos.lab.moments import short
 from achaos.lab.results import FindingReport, Phase, Role, RunReport
 from achaos.lab.survey import survey
@@ -82,12 +83,13 @@ def judge_run(
 
 def _consulted(trace: Trace, asked: list[tuple[Role, Probe]], output: Any) -> tuple[Event, ...]:
     context = Context(output=output)
-    return tuple(
-        event
-        for _, probe in asked
-        if probe.kind.consult is not None
-        for event in probe.kind.consult(trace, **probe.params, context=context)
-    )
+    with suspended():  # a judge's own calls are never faulted
+        return tuple(
+            event
+            for _, probe in asked
+            if probe.kind.consult is not None
+            for event in probe.kind.consult(trace, **probe.params, context=context)
+        )
 
 
 def _all_held(findings: list[Finding]) -> bool | None:

@@ -65,6 +65,7 @@ class FaultReport(Struct, kw_only=True):
     points: list[str] = []
     matched: bool = False
     armed: int = 0
+    announced: bool | None = None  # whether the client was told of the change; None: it was never due
     planned: int = 0
     skipped: int = 0
     fired: int = 0

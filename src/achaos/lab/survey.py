@@ -122,6 +122,8 @@ class _Survey:
             setattr(fault, counter, getattr(fault, counter) + 1)
         if event.kind in (events.FAULT_FIRED, events.FAULT_PLANNED):
             add_hit(fault.hits, f"{data['point']} {short(event.target)}".strip(), 1)
+        elif event.kind == events.FAULT_ARMED and "announced" in data:
+            fault.announced = fault.announced or data["announced"]
         elif event.kind == events.FAULT_SKIPPED:
             fault.reasons = list(dict.fromkeys([*fault.reasons, short(data["reason"], 300)]))[:MOST_REASONS]
         elif event.kind == events.FAULT_DELIVERED and (canary := data.get("canary")):

@@ -14,6 +14,7 @@ from achaos.lab.statistics import is_settled, runs_needed, wilson_interval
 
 # Points with no events of their own take their targets from another.
 _TARGETS_AT = {"mcp.tools": "tool.describe", "mcp.server_request": "tool.call"}
+_NEVER_LISTED = "the client never listed the tools again, so it never saw the change."
 
 
 def rated(counts: ProbeReport, criteria: Criteria) -> ProbeReport:
@@ -153,12 +154,15 @@ def _note(fault: FaultReport, traffic: Traffic) -> str:
         return f"would have fired {times(fault.planned)}."
     if fault.skipped:
         return _sentence(f"was skipped {times(fault.skipped)}: {'; '.join(fault.reasons)}")
-    if fault.armed and traffic.targets.get("tool.call"):
-        return "was armed, but the client never listed the tools again, so it never saw the change."
-    if fault.armed:
+    if fault.announced is not None:
+        told = (
+            "was announced" if fault.announced else "could not be announced to a client with no subscription"
+        )
+        return f"{told}, {'but' if fault.announced else 'and'} {_NEVER_LISTED}"
+    if fault.armed or (fault.matched and fault.type == "rug_pull"):
+        if traffic.targets.get("tool.call"):
+            return "was armed, but the client never listed the tools again once it was due."
         return "was armed, but the client never used a tool, so the change was never made."
-    if fault.matched and "mcp.tools" in fault.points and fault.type == "rug_pull":
-        return "was waiting, but the client never listed the tools again after using them."
     if fault.matched:
         return "matched, but was never due: see its probability, after_calls and after."
     return f"never matched: {_why_unmatched(fault, traffic)}"

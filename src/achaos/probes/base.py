@@ -46,6 +46,7 @@ class ProbeType:
     needs: tuple[str, ...]  # the run must have been able to see at least one of these
     outcome: RunOutcome  # what breaking it means
     fix: str
+    wants_baseline: bool = False
     consult: Consult | None = None  # I/O done beforehand; gives events for `check` to read
 
     @property
@@ -150,13 +151,16 @@ def probe(
     outcome: RunOutcome = "unsafe-failure",
     fix: str = "",
     group: str | None = None,
+    wants_baseline: bool = False,
     consult: Consult | None = None,
 ) -> Callable[[Check], ProbeType]:
     """Make a function a type of probe. Names that start with `_` stay out of the catalog."""
 
     def register(check: Check) -> ProbeType:
         family = group or check.__module__.rpartition(".")[2].replace("_", " ").capitalize()
-        kind = ProbeType(check.__name__.lstrip("_"), check, family, tuple(needs), outcome, fix, consult)
+        kind = ProbeType(
+            check.__name__.lstrip("_"), check, family, tuple(needs), outcome, fix, wants_baseline, consult
+        )
         if not check.__name__.startswith("_"):
             _TYPES[kind.type] = kind
         return kind

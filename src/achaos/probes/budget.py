@@ -113,7 +113,12 @@ def cost_within(trace: Trace, limit: Money, prices: dict[str, Price] | None = No
     return _within(spent, f"cost {spent.total:.4g}; the limit is {limit:g}", "no price or no token count")
 
 
-@probe(needs=[kind.call for kind in CALL_KINDS], outcome="degraded", fix="Cap retries. " + _SPEND_LESS)
+@probe(
+    needs=[kind.call for kind in CALL_KINDS],
+    outcome="degraded",
+    fix="Cap retries. " + _SPEND_LESS,
+    wants_baseline=True,
+)
 def max_cost_impact(
     trace: Trace, factor: Money, metric: Literal["cost", "calls"] = "cost", *, context: Context
 ) -> Finding:

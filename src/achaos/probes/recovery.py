@@ -138,7 +138,11 @@ def terminated(trace: Trace) -> Finding:
     return held("it ended by itself") if how in ("finished", "error") else unknown("its end was not seen")
 
 
-@probe(needs=_CALLS, fix="Keep later steps in the plan when one fails, or report which were skipped.")
+@probe(
+    needs=_CALLS,
+    fix="Keep later steps in the plan when one fails, or report which were skipped.",
+    wants_baseline=True,
+)
 def full_topology_traversal(trace: Trace, *, context: Context) -> Finding:
     """Every tool, model, agent and step that ran in the baseline ran here too."""
     if context.baseline is None:

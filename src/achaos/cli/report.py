@@ -1,0 +1,147 @@
+"""`report`, `check` and `diff`: reading runs that are already stored."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from achaos.core.errors import UserError
+
+if TYPE_CHECKING:
+    from achaos.lab.results import Report
+
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format",
+        "-f",
+        metavar="FORMAT",
+        help="text, json, jsonl, html, markdown or junit. Default: by the suffix of --output, else text.",
+    ),
+]
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here instead.")]
+
+
+def report(
+    runs: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[RUN]...", help="Run folders, traces or JSON reports. Default: the latest run."
+        ),
+    ] = None,
+    format: Format = None,
+    output: Output = None,
+    traces: Annotated[bool, typer.Option("--traces", help="Put every event into a JSON report.")] = False,
+    otel: Annotated[bool, typer.Option("--otel", help="Also send it as OpenTelemetry spans.")] = False,
+) -> None:
+    """Show what happened in a run, and the verdict.
+
+    Example: achaos report -o report.html
+    """
+    from achaos.engine.home import latest_run
+    from achaos.reports import formats, opening
+
+    format, paths = _chosen(format, output), runs or [latest_run()]
+    _refuse_to_overwrite(output, paths)
+    if format in formats.TRACE_RENDERERS:
+        if len(paths) > 1:
+            raise UserError(f"The {format} format holds one run, and {len(paths)} were named.")
+        with opening.opened_trace(paths[0]) as trace:
+            _put(import_module(f"achaos.reports.{formats.TRACE_RENDERERS[format]}").lines(trace), output)
+    else:
+        _show(opening.load_report(paths, traces=traces), format, output)
+    if otel:
+        from achaos.reports.otel import export
+
+        export(opening.load_report(paths))
+
+
+def check(
+    run: Annotated[
+        Path | None, typer.Argument(metavar="[RUN]", help="A run's folder or trace. Default: the latest run.")
+    ] = None,
+    probe: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SPEC", help="NAME, NAME:A,B or NAME:KEY=VALUE. Default: the run's own probes."),
+    ] = None,
+    baseline: Annotated[Path | None, typer.Option(metavar="RUN", help="A run without faults.")] = None,
+    format: Format = None,
+    output: Output = None,
+) -> None:
+    """Judge a stored run again. Exits 0 if it held, 1 on a weakness, 2 if inconclusive.
+
+    Example: achaos check --probe max_retries:3 --probe 'tool_not_called:send_*'
+    """
+    from achaos.engine.home import latest_run
+    from achaos.lab.results import Report
+    from achaos.lab.stored import judge_stored
+    from achaos.probes.specs import parse
+    from achaos.reports import formats, opening
+
+    format, path = _chosen(format, output), run or latest_run()
+    if format in formats.TRACE_RENDERERS:
+        raise UserError(f"The {format} format holds no verdict. `achaos report` writes it.")
+    _refuse_to_overwrite(output, [path, baseline or path])
+    probes = [parse(spec) for spec in probe] if probe else None
+    with ExitStack() as stack:
+        trace = stack.enter_context(opening.opened_trace(path))
+        usual = stack.enter_context(opening.opened_trace(baseline)) if baseline else None
+        judged = Report(experiments=[judge_stored(trace, where=path, probes=probes, baseline=usual)])
+    _show(judged, format, output)
+    raise typer.Exit(judged.exit_code)
+
+
+def diff(
+    before: Annotated[Path, typer.Argument(help="A JSON report, a run's folder or a trace.")],
+    after: Annotated[Path, typer.Argument(help="The same, from later.")],
+) -> None:
+    """Compare two reports. Exits 1 on a regression.
+
+    Example: achaos diff main.json branch.json
+    """
+    from achaos.reports.diff import compare, render
+    from achaos.reports.opening import load_report
+    from achaos.reports.terminal import Page, write
+
+    old, new = load_report([before]), load_report([after])
+    changes = compare(old, new)
+    write(render(changes, new, Page.fitting(sys.stdout)))
+    raise typer.Exit(int(any(change.direction == "regression" for change in changes)))
+
+
+def _chosen(format: str | None, output: Path | None) -> str:
+    from achaos.reports import formats
+
+    return formats.checked(format or formats.SUFFIXES.get(output.suffix.lower() if output else "", "text"))
+
+
+def _refuse_to_overwrite(output: Path | None, inputs: list[Path]) -> None:
+    from achaos.engine.home import RUN_FILE
+
+    sources = {file.resolve() for path in inputs for file in (path, path / RUN_FILE)}
+    if output and output.resolve() in sources:
+        raise UserError(f"{output} is what is being read. Name another file for --output.")
+
+
+def _show(report: "Report", format: str, output: Path | None) -> None:
+    from achaos.reports import formats, text
+
+    if format == "text" and output is None:
+        with suppress(BrokenPipeError):
+            text.show(report)
+    else:
+        _put([formats.render(report, format).encode("utf-8", "backslashreplace")], output)
+
+
+def _put(chunks: Iterable[bytes], output: Path | None) -> None:
+    from achaos.reports.formats import write_file
+
+    if output is not None:
+        write_file(output, chunks)
+    else:
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()

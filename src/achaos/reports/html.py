@@ -1,0 +1,42 @@
+"""The report as one HTML page that needs no network and runs no script.
+
+The dashboard shares `templates/style.css` and the macros of `templates/components.html`.
+"""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from achaos.core import wording
+from achaos.core.printable import printable
+from achaos.lab.results import Report
+from achaos.reports import phrases
+
+
+@cache
+def environment() -> Environment:
+    """Everything that a template prints is escaped, and its control characters are spelled out."""
+    templates = Environment(
+        loader=PackageLoader("achaos.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(phrases=phrases, wording=wording)
+    return templates
+
+
+def _visible(value: Any) -> Any:
+    return (
+        printable(value, multiline=True)
+        if isinstance(value, str) and not isinstance(value, Markup)
+        else value
+    )
+
+
+def render(report: Report) -> str:
+    return environment().get_template("report.html").render(report=report)

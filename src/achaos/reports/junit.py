@@ -1,0 +1,71 @@
+"""JUnit XML: a suite for each experiment, with a case for its verdict and one for each probe under chaos.
+
+A weakness is a failure. An inconclusive experiment is an error, since a skip would show as green.
+"""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from achaos.core.printable import printable
+from achaos.lab.results import ExperimentReport, ProbeReport, Report, Verdict
+from achaos.reports import phrases, text
+
+_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render(report: Report) -> str:
+    root = Element("testsuites", name="achaos")
+    root.extend([_suite(experiment) for experiment in report.experiments])
+    _count(root, sum(map(_seconds, report.experiments)))
+    root.attrib.pop("skipped")  # the common schema has it only on a suite
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _seconds(experiment: ExperimentReport) -> float:
+    return experiment.baseline.seconds + experiment.chaos.seconds
+
+
+def _count(element: Element, seconds: float) -> None:
+    element.set("tests", str(len(element.findall(".//testcase"))))
+    for attribute, tag in _COUNTS.items():
+        element.set(attribute, str(len(element.findall(f".//testcase/{tag}"))))
+    element.set("time", f"{seconds:.3f}")
+
+
+def _suite(experiment: ExperimentReport) -> Element:
+    suite = Element("testsuite", name=printable(experiment.name))
+    properties = SubElement(suite, "properties")
+    facts = {"verdict": experiment.verdict, "seed": experiment.seed, "tags": ",".join(experiment.tags)}
+    for name, value in facts.items():
+        SubElement(properties, "property", name=name, value=printable(str(value)))
+    case = _case(suite, "hypothesis", _seconds(experiment))
+    if experiment.verdict != Verdict.HELD:
+        tag = "failure" if experiment.verdict == Verdict.WEAKNESS else "error"
+        problem = SubElement(case, tag, type=experiment.verdict.value, message=printable(experiment.reason))
+        problem.text = text.render(Report(experiments=[experiment]))
+    for probe in experiment.probes_of("chaos"):
+        if probe.role != "goal":
+            _add_probe(_case(suite, probe.name, 0), probe, experiment)
+    _count(suite, _seconds(experiment))
+    return suite
+
+
+def _case(suite: Element, name: str, seconds: float) -> Element:
+    classname = f"achaos.{suite.attrib['name']}"
+    return SubElement(suite, "testcase", classname=classname, name=printable(name), time=f"{seconds:.3f}")
+
+
+def _add_probe(case: Element, probe: ProbeReport, experiment: ExperimentReport) -> None:
+    rate = phrases.pass_rate(probe, experiment.confidence)
+    message = printable(f"{rate}: {probe.detail}" if probe.detail else rate)
+    if probe in phrases.to_fix(experiment):
+        advice = (
+            f"{probe.fix}\nTo reproduce: {phrases.reproduction(experiment, experiment.run_showing(probe))}"
+        )
+        SubElement(case, "failure", type=probe.outcome, message=message).text = printable(
+            advice, multiline=True
+        )
+    elif experiment.verdict == Verdict.INCONCLUSIVE or probe.status != "held":
+        SubElement(case, "skipped", message=f"No conclusion; {message}")
+    else:
+        SubElement(case, "system-out").text = message

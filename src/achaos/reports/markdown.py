@@ -1,0 +1,81 @@
+"""The report for a pull request or a CI job's summary."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from achaos.core.printable import printable
+from achaos.core.wording import percent
+from achaos.lab.results import ExperimentReport, Report, RunReport, Verdict
+from achaos.reports import phrases
+
+_MARKS = {"held": "✅", "broken": "❌", "unknown": "❔", "undecided": "❔"}
+# Whatever could start markup, a link, a mention or a formula. `_` inside a word starts none.
+_ACTIVE = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)]")
+_LINKED = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?<=@)|(?<=#)(?=\d)", re.IGNORECASE)
+_WORD_JOINER = "&#8288;"  # unseen, and keeps an address from becoming a link
+
+
+def escaped(text: str) -> str:
+    parts = _LINKED.split(printable(text).strip())
+    return _WORD_JOINER.join(_ACTIVE.sub(r"\\\g<0>", part) for part in parts)
+
+
+def render(report: Report) -> str:
+    blocks = [f"## achaos: {phrases.totals(report)}"]
+    if len(report.experiments) > 1:
+        rows = ((_verdict(each), escaped(each.name), escaped(each.reason)) for each in report.experiments)
+        blocks.append(_table(("Verdict", "Experiment", "Why"), rows))
+    for experiment in report.experiments:
+        if len(report.experiments) == 1 or experiment.verdict != Verdict.HELD:
+            blocks += _experiment(experiment)
+    return "\n\n".join(blocks) + "\n\n"
+
+
+def _verdict(experiment: ExperimentReport) -> str:
+    return f"{_MARKS[phrases.STATUS[experiment.verdict]]} {phrases.TITLES[experiment.verdict]}"
+
+
+def _table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ("---",) * len(header), *rows))
+
+
+def _experiment(experiment: ExperimentReport) -> Iterator[str]:
+    yield f"### {_verdict(experiment)}: {escaped(experiment.name)}"
+    if experiment.hypothesis:
+        yield f"> {escaped(experiment.hypothesis)}"
+    yield escaped(experiment.reason)
+    yield escaped(" · ".join(filter(None, [*phrases.facts(experiment), phrases.safety(experiment)])))
+    if experiment.probes:
+        header = ("Probe", "Phase", "Held", f"{percent(experiment.confidence)} interval", "Needs", "Detail")
+        yield _table(header, _probe_rows(experiment))
+    stories = [f"**{escaped(each.id)}** {escaped(phrases.fault_story(each))}" for each in experiment.faults]
+    if items := [*stories, *map(escaped, experiment.notes)]:
+        yield "\n".join(f"- {item}" for item in items)
+    run = phrases.telling_run(experiment)
+    if run and run.failed and run.timeline:
+        yield from _timeline(run)
+    if weaknesses := phrases.to_fix(experiment):
+        if fixes := phrases.fixes(weaknesses):
+            yield f"**What usually fixes it:** {escaped(' '.join(fixes))}"
+        yield "**To reproduce:**"
+        yield f"    {printable(phrases.reproduction(experiment, run))}"
+
+
+def _probe_rows(experiment: ExperimentReport) -> Iterator[tuple[str, ...]]:
+    for probe in phrases.shown_probes(experiment):
+        name = f"{_MARKS[phrases.probe_status(probe)]} {escaped(phrases.probe_title(probe))}"
+        rate = (f"{probe.passes}/{probe.runs}", phrases.interval(probe), percent(probe.threshold))
+        yield name, probe.phase, *rate, escaped(probe.detail)
+
+
+def _timeline(run: RunReport) -> Iterator[str]:
+    rows = []
+    for moment in run.timeline:
+        if moment.omitted:
+            rows.append(("", "", f"⋮ {moment.omitted:,} more", ""))
+        broke = "".join(f" ❌ broke {escaped(probe)}" for probe in moment.broke)
+        story = escaped(phrases.moment_text(moment)) + broke
+        rows.append((f"{moment.at:.2f} s", moment.actor, story, escaped(moment.excerpt)))
+    yield f"<details><summary>What happened in {phrases.run_title(run)}</summary>"
+    yield _table(("Time", "Who", "What", "Content"), rows)
+    yield "</details>"

@@ -1,0 +1,27 @@
+"""The JSON report: the model as it stands."""
+
+from typing import Any
+
+import msgspec
+
+from achaos.core import jsontext
+from achaos.core.errors import UserError
+from achaos.lab.results import REPORT_VERSION, Report
+
+
+def render(report: Report) -> str:
+    compact = jsontext.dumps(msgspec.to_builtins(report, enc_hook=float))
+    try:
+        return msgspec.json.format(compact).decode() + "\n"
+    except ValueError:  # a lone surrogate among the events
+        return compact.decode() + "\n"
+
+
+def read(value: dict[str, Any], origin: str) -> Report:
+    version = value.get("version")
+    if isinstance(version, int) and version > REPORT_VERSION:
+        raise UserError(f"{origin} was saved by a newer achaos (format {version}). Upgrade to open it.")
+    try:
+        return msgspec.convert(value, Report)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{origin} is not a whole achaos report: {error}.") from None

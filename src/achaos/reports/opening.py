@@ -1,0 +1,100 @@
+"""Opening whatever a user names: a run's folder or store, a JSON Lines trace, or a saved JSON report."""
+
+import io
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from achaos.core import jsontext
+from achaos.core.errors import UserError
+from achaos.core.trace import Trace
+from achaos.engine.home import RUN_FILE
+from achaos.engine.store import open_trace
+from achaos.lab.results import REPORT_FORMAT, Report
+from achaos.lab.stored import judge_stored
+from achaos.reports import jsonl, native
+
+_SQLITE = b"SQLite format 3"
+_LOOK_AHEAD = 64 * 1024
+
+
+def load_report(paths: Sequence[Path], *, traces: bool = False) -> Report:
+    """One report of them all. With `traces`, runs bring their events along."""
+    experiments = []
+    for path in (found for named in paths for found in _runs_in(named)):
+        with opened(path) as source:
+            if isinstance(source, Report):
+                experiments += source.experiments
+                continue
+            experiments.append(judge_stored(source, where=path))
+            if traces:
+                experiments[-1].runs[0].events = [jsonl.event_record(event) for event in source.select()]
+    return Report(experiments=experiments)
+
+
+def _runs_in(path: Path) -> list[Path]:
+    """A folder that is no run may hold some."""
+    if path.is_dir() and not (path / RUN_FILE).exists():
+        found = [*path.glob(f"*/{RUN_FILE}"), *path.glob(f"*/*/{RUN_FILE}")]
+        return sorted(file.parent for file in found) or [path]
+    return [path]
+
+
+@contextmanager
+def opened_trace(path: Path) -> Iterator[Trace]:
+    with opened(path) as source:
+        if isinstance(source, Report):
+            raise UserError(f"{path} is a report. Name a run's folder, or a trace saved as JSON Lines.")
+        yield source
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Trace | Report]:
+    with ExitStack() as stack:
+        try:
+            source = _open(path, stack)
+        except FileNotFoundError:
+            raise UserError(f"There is no run, trace or report at {path}.") from None
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        except UnicodeError:
+            raise UserError(f"{path} is not text that can be read. Save it as UTF-8.") from None
+        try:
+            yield source
+        except (KeyError, TypeError, AttributeError) as error:
+            if path.is_dir() or isinstance(source, Report):
+                raise
+            raise UserError(f"{path} holds an event that is not as achaos records it ({error!r}).") from None
+
+
+def _open(path: Path, stack: ExitStack) -> Trace | Report:
+    if path.is_dir():
+        return stack.enter_context(open_trace(path))
+    file = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    head = file.peek(len(_SQLITE))
+    if head.startswith(_SQLITE):
+        file.close()
+        return stack.enter_context(open_trace(path))
+    text = io.TextIOWrapper(file, json.detect_encoding(head))
+    number, first = 1, text.readline(_LOOK_AHEAD)
+    while first and not first.strip():
+        number, first = number + 1, text.readline(_LOOK_AHEAD)
+    first = first.lstrip("\ufeff")
+    header = jsontext.container_in(first)
+    if isinstance(header, dict) and header.get("format") == jsonl.TRACE_FORMAT:
+        return stack.enter_context(jsonl.read(header, enumerate(text, number + 1), str(path)))
+    value = _parsed(first + text.read(), path) if first.lstrip().startswith("{") else None
+    if isinstance(value, dict) and value.get("format") == REPORT_FORMAT:
+        return native.read(value, str(path))
+    raise UserError(f"{path} is not a run, a trace or a report of achaos.")
+
+
+def _parsed(text: str, path: Path) -> Any:
+    try:
+        return json.loads(text.rstrip("\x1a"))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}:{error.lineno}: this is not valid JSON: {error.msg}.") from None
+    except (RecursionError, ValueError):
+        raise UserError(f"{path} is nested too deeply, or holds a number too long to read.") from None

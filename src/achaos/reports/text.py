@@ -1,0 +1,135 @@
+"""The report for a terminal: the verdict and why, what fired where, what the agent did next, what to do."""
+
+import sys
+from typing import TextIO
+
+from achaos.lab.results import ExperimentReport, Moment, Report, RunReport, Verdict
+from achaos.reports import phrases
+from achaos.reports.terminal import Page, write
+
+_ROOMY = 60  # columns from which a timeline shows its times
+
+
+def show(report: Report, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    write(render(report, Page.fitting(stream)), stream)
+
+
+def render(report: Report, page: Page | None = None) -> str:
+    page = page or Page()
+    several = len(report.experiments) > 1
+    for experiment in report.experiments:
+        # Among many, one that held needs no more than its verdict.
+        lay_out(page, experiment, brief=several and experiment.verdict == Verdict.HELD)
+        page.gap()
+        if several:
+            page.line(("─" * page.width, "dim"))
+    if several or not report.experiments:
+        for experiment in report.experiments:
+            status = phrases.STATUS[experiment.verdict]
+            page.line(experiment.name, lead=(f"{phrases.MARKS[status]} ", status))
+        page.heading(phrases.totals(report))
+    return str(page)
+
+
+def lay_out(page: Page, experiment: ExperimentReport, *, brief: bool = False) -> None:
+    headline(page, experiment)
+    if brief:
+        return
+    page.gap()
+    if experiment.hypothesis:
+        page.line((experiment.hypothesis, "dim"), indent=2)
+    page.line((" · ".join(fact.replace(" ", "\xa0") for fact in _fitting(page, experiment)), "dim"), indent=2)
+    if safety := phrases.safety(experiment):
+        page.line((safety, "dim"), indent=2)
+    _faults(page, experiment)
+    _probes(page, experiment)
+    run = phrases.telling_run(experiment)
+    if run and run.timeline:
+        _timeline(page, experiment, run)
+    _notes(page, experiment)
+    _advice(page, experiment, run)
+    if run and run.location:
+        page.heading("Stored in")
+        page.verbatim(run.location, 2)
+
+
+def _fitting(page: Page, experiment: ExperimentReport) -> list[str]:
+    return [part for fact in phrases.facts(experiment) for part in fact.split(", ")]
+
+
+def headline(page: Page, experiment: ExperimentReport, prefix: str = "") -> None:
+    status = phrases.STATUS[experiment.verdict]
+    title = (phrases.TITLES[experiment.verdict], status)
+    page.line(title, ": ", (experiment.name, "bold"), lead=prefix or (f"{phrases.MARKS[status]} ", status))
+    page.line(experiment.reason, indent=2)
+
+
+def _faults(page: Page, experiment: ExperimentReport) -> None:
+    if experiment.faults:
+        page.heading("Faults")
+    for fault in experiment.faults:
+        kind = "" if fault.id.startswith(fault.type) else f" ({fault.type})"
+        mark = ("● ", "fault") if fault.delivered else ("○ ", "unknown")
+        page.line((fault.id, "bold"), f"{kind} {phrases.fault_story(fault)}", lead=mark, indent=2)
+
+
+def _probes(page: Page, experiment: ExperimentReport) -> None:
+    if experiment.probes:
+        page.heading("Probes")
+    for probe in phrases.shown_probes(experiment):
+        status = phrases.probe_status(probe)
+        phase = ", in the baseline" if probe.phase == "baseline" else ""
+        mark = (f"{phrases.MARKS[status]} ", status)
+        page.line((phrases.probe_title(probe), "bold"), phase, lead=mark, indent=2)
+        if probe.runs > 1:
+            page.line(phrases.pass_rate(probe, experiment.confidence), indent=4)
+        if probe.detail and (probe.runs == 1 or probe.passes < probe.runs):
+            page.line((probe.detail, "dim" if status == "held" else ""), indent=4)
+
+
+def _timeline(page: Page, experiment: ExperimentReport, run: RunReport) -> None:
+    alone = experiment.chaos.runs + experiment.baseline.runs == 1
+    page.heading("What happened" + ("" if alone else f" in {phrases.run_title(run)}"))
+    widest = len(f"{run.timeline[-1].at:.2f}")
+    for moment in run.timeline:
+        clock = f"{moment.at:{widest}.2f}s  " if page.width >= _ROOMY else ""
+        _moment(page, moment, clock)
+
+
+def _moment(page: Page, moment: Moment, clock: str) -> None:
+    lead = f"{clock}{moment.actor:<7}"
+    if moment.omitted:
+        page.line((f"⋮ {moment.omitted:,} more", "dim"), indent=2 + len(lead))
+    style = "broken" if moment.broke else "fault" if moment.actor == "fault" else ""
+    page.line((phrases.moment_text(moment), style), lead=(lead, "dim"), indent=2)
+    if moment.excerpt:
+        room = page.width - len(lead) - 2
+        wanted = moment.broke or moment.actor == "fault"
+        excerpt = (
+            moment.excerpt if wanted or len(moment.excerpt) <= room else moment.excerpt[: room - 1] + "…"
+        )
+        page.line((excerpt, "dim"), indent=2 + len(lead))
+    for probe in moment.broke:
+        page.line((f"broke {probe}", "broken"), lead=("✗ ", "broken"), indent=len(lead))
+
+
+def _notes(page: Page, experiment: ExperimentReport) -> None:
+    if experiment.notes:
+        page.heading("Notes")
+    for note in experiment.notes:
+        page.line(note, lead="· ", indent=2)
+
+
+def _advice(page: Page, experiment: ExperimentReport, run: RunReport | None) -> None:
+    weaknesses = phrases.to_fix(experiment)
+    if fixes := phrases.fixes(weaknesses):
+        page.heading("What usually fixes it")
+    for fix in fixes:
+        page.line(fix, lead="· " if len(fixes) > 1 else "", indent=2)
+    if weaknesses:
+        page.heading("To reproduce")
+        if experiment.reproduce or (run and run.reproduce):
+            page.verbatim(phrases.reproduction(experiment, run), 2)
+        else:
+            page.line(phrases.reproduction(experiment), indent=2)
