@@ -64,6 +64,8 @@ class ProxyOptions:
     control: Annotated[str | None, _option("--control", _NETWORK, "Serve the control API here.", "H:P")] = (
         None
     )
+    # For `wrap`: clients do not pass ACHAOS_HOME on.
+    home: Annotated[Path | None, Option(hidden=True)] = None
 
     @property
     def headers(self) -> list[str]:
@@ -78,6 +80,8 @@ class ProxyOptions:
         from achaos.engine.live.watching import WatchedFiles
         from achaos.engine.run import Run, RunOptions
 
+        if self.home:
+            os.environ["ACHAOS_HOME"] = str(self.home)
         files = WatchedFiles(self.faults or ())
         plan = files.load()
         options = RunOptions(

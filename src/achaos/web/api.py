@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -40,14 +41,24 @@ OPERATIONS = (
     Operation("resume", "POST", "/resume", "resume", "Lift the kill switch"),
 )
 
+
+class _AnyText(PathConvertor):
+    """An id can hold a slash or anything else, since the default one is made from the rule's target."""
+
+    regex = "(?s:.+)"
+
+
+register_url_convertor("achaos_rule", _AnyText())
+
 FindRun = Callable[[Request], Controller]
 
 
 def control_routes(find_run: FindRun, prefix: str = PREFIX) -> list[BaseRoute]:
-    # An id can hold a slash, since the default one is made from the rule's target.
     return [
         Route(
-            prefix + each.path.replace("{id}", "{id:path}"), _endpoint(each, find_run), methods=[each.method]
+            prefix + each.path.replace("{id}", "{id:achaos_rule}"),
+            _endpoint(each, find_run),
+            methods=[each.method],
         )
         for each in OPERATIONS
     ]
@@ -82,7 +93,7 @@ def _rule_in(body: bytes) -> Any:
 
     if not body.strip():
         raise UserError('Send the rule as the body, such as {"type": "latency", "params": {"seconds": 2}}.')
-    document = parse(body, "body.json" if body.lstrip().startswith(b'{"') else "body")
+    document = parse(body, "body.json")
     if document.problems:
         raise FileError(document.sorted_problems())
     return document.value
