@@ -5,6 +5,8 @@ LOCK := requirements-dev.txt
 UV := .tools/uv/bin/uv
 NODE_READY := tests/node/node_modules/.ready tests/conformance/node_modules/.ready
 
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help docs demo test quick lint bench lock setup
 
 help: ## List the targets

@@ -42,6 +42,7 @@ def main() -> int:
     print(f"{system}, Python {platform.python_version()}")
     with tempfile.TemporaryDirectory() as home:
         os.environ["ACHAOS_HOME"] = home
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         rows = [row for name in arguments.suites or SUITES for row in run_suite(name, Scale(arguments.scale))]
     checks = [row.check for row in rows if row.check]
     met = sum(check.met for check in checks)

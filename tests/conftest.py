@@ -1,6 +1,7 @@
 """What holds for every test: a private state folder, no inherited settings, repeatable property tests."""
 
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,10 @@ from hypothesis import HealthCheck, settings
 from tests.support import packaging
 
 SETTING_PREFIXES = ("ACHAOS_", "AGENTIC_CHAOS_")
+
+# Tests start hundreds of interpreters. Without cached bytecode each would compile all that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile(
     "quick",
