@@ -18,7 +18,8 @@ from achaos.engine.decision import Injection, Site
 from achaos.engine.exchange import Call
 from achaos.engine.run import Run
 from achaos.wire.providers import ModelRequest, ToolDefinition, ToolResult
-from achaos.wire.providers.shapes import as_objects, load, with_text
+from achaos.wire.providers.codec import replace_blocks
+from achaos.wire.providers.shapes import as_objects, as_text, load
 
 _REMEMBERED_RESULTS = 20_000
 
@@ -73,7 +74,7 @@ def _result(run: Run, call: Call, result: ToolResult, use: ToolCall | None, plac
         known = _edits.setdefault(run, {})
         edit = known.pop(key, None)
         if edit is None:
-            content = Content(data=value) if isinstance(value, dict) else Content((result.text,))
+            content = _content_of(value)
             arguments = load(use.arguments) if use else None
             site = Site(
                 "tool.result", result.name, call.labels, None, arguments, content, not result.is_error
@@ -87,15 +88,21 @@ def _result(run: Run, call: Call, result: ToolResult, use: ToolCall | None, plac
     return edit
 
 
-def _shaped_like(value: object, content: Content) -> object:
-    text = "\n".join(content.texts)
+def _content_of(value: object) -> Content:
     if isinstance(value, dict):
-        return content.data if isinstance(content.data, dict) else {"result": text}
+        return Content(data=value)
+    if isinstance(value, list):
+        return Content(tuple(as_text(block["text"]) for block in as_objects(value) if "text" in block))
+    return Content((as_text(value),))
+
+
+def _shaped_like(value: object, content: Content) -> object:
+    if isinstance(value, dict):
+        return content.data if isinstance(content.data, dict) else {"result": "\n".join(content.texts)}
     blocks = as_objects(value)
-    texts = [block for block in blocks if "text" in block]
-    if not blocks or (not text and texts == blocks):
-        return text
-    for block in texts[:-1]:
-        block["text"] = f"{block['text']}\n"  # as they were joined for reading
-    kind = "input_text" if str(blocks[0].get("type")).startswith("input_") else "text"
-    return with_text(blocks, texts, text, {"type": kind})
+    if not blocks:
+        return "\n".join(content.texts)
+    kind = "input_text" if as_text(blocks[0].get("type")).startswith("input_") else "text"
+    new = [{"type": kind, "text": text} for text in content.texts]
+    blocks = replace_blocks(blocks, [block for block in blocks if "text" in block], new)
+    return [block for block in blocks if block.get("text") != ""] or ""  # providers refuse an empty block

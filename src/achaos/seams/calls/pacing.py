@@ -88,7 +88,7 @@ class Pacer:
     def _interrupt(self, effect: Interrupt, rule: Rule) -> Steps[None]:
         self.stopped_by = {"outcome": "silence" if effect.how == "hang" else "error", "by": rule.id}
         if effect.how == "error":
-            yield self._dialect.stream_failure(effect.message, self._position)
+            self.last_step = self._dialect.stream_failure(effect.message, self._position)
         elif effect.how == "drop":
             self.last_step = DROP
         elif effect.how == "hang":

@@ -6,7 +6,7 @@ from typing import Any
 
 from achaos.core.content import ToolCall
 from achaos.wire.providers import failures
-from achaos.wire.providers.codec import Codec, definition, name_results, replace_calls
+from achaos.wire.providers.codec import Codec, definition, name_results, replace_blocks
 from achaos.wire.providers.shapes import (
     as_count,
     as_object,
@@ -140,7 +140,7 @@ class Messages(Codec):
             {"type": "tool_use", "id": use.id, "name": use.name, "input": _input(use.arguments, streamed)}
             for use in uses
         ]
-        body["content"] = replace_calls(as_objects(body.get("content")), _blocks(body, "tool_use"), new)
+        body["content"] = replace_blocks(as_objects(body.get("content")), _blocks(body, "tool_use"), new)
         # This API sends unfinished arguments only when it has run out of tokens.
         unfinished = any(not isinstance(load(use.arguments), dict) for use in uses)
         body["stop_reason"] = "max_tokens" if unfinished else "tool_use" if uses else "end_turn"

@@ -112,8 +112,8 @@ def name_results(turns: list[Turn]) -> tuple[Turn, ...]:
     return tuple(turns)
 
 
-def replace_calls(blocks: list[Json], old: list[Json], new: list[Json]) -> list[Json]:
-    """`blocks`, in which the calls `old` are updated in turn from `new`; the surplus is dropped or added."""
+def replace_blocks(blocks: list[Json], old: list[Json], new: list[Json]) -> list[Json]:
+    """`blocks`, in which those in `old` are updated in turn from `new`; the surplus is dropped or added."""
     for block, update in zip(old, new, strict=False):
         block.update(update)
     dropped = {id(block) for block in old[len(new) :]}

@@ -6,7 +6,7 @@ from typing import Any
 
 from achaos.core.content import ToolCall
 from achaos.wire.providers import failures
-from achaos.wire.providers.codec import Codec, definition, replace_calls
+from achaos.wire.providers.codec import Codec, definition, replace_blocks
 from achaos.wire.providers.shapes import (
     as_count,
     as_object,
@@ -129,7 +129,7 @@ class GenerateContent(Codec):
             calls, candidate["finishReason"] = [], "MALFORMED_FUNCTION_CALL"
         new = [{"functionCall": {key: value for key, value in call.items() if value != ""}} for call in calls]
         old = [part for part in parts if "functionCall" in part]
-        child(candidate, "content")["parts"] = replace_calls(parts, old, new)
+        child(candidate, "content")["parts"] = replace_blocks(parts, old, new)
 
 
 def _field(holder: Json, name: str) -> Any:

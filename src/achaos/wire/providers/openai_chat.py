@@ -8,7 +8,7 @@ from typing import Any
 from achaos.core.content import ToolCall
 from achaos.wire import sse
 from achaos.wire.providers import failures
-from achaos.wire.providers.codec import Codec, definition, name_results, replace_calls
+from achaos.wire.providers.codec import Codec, definition, name_results, replace_blocks
 from achaos.wire.providers.shapes import (
     as_count,
     as_object,
@@ -133,7 +133,7 @@ class ChatCompletions(Codec):
             {"id": use.id, "type": "function", "function": {"name": use.name, "arguments": use.arguments}}
             for use in uses
         ]
-        if calls := replace_calls(calls, [call for call in calls if "function" in call], new):
+        if calls := replace_blocks(calls, [call for call in calls if "function" in call], new):
             message["tool_calls"] = calls
         choice["finish_reason"] = "tool_calls" if calls else "stop"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from achaos.core.content import ToolCall
 from achaos.wire.providers import failures
-from achaos.wire.providers.codec import Codec, definition, name_results, replace_calls
+from achaos.wire.providers.codec import Codec, definition, name_results, replace_blocks
 from achaos.wire.providers.openai_chat import role_of
 from achaos.wire.providers.shapes import (
     as_count,
@@ -124,7 +124,7 @@ class Responses(Codec):
         new: list[Json] = [{"call_id": use.id, "name": use.name, "arguments": use.arguments} for use in uses]
         for item in new[len(old) :]:
             item.update(id=new_id("fc_"), type="function_call", status="completed")
-        body["output"] = replace_calls(as_objects(body.get("output")), old, new)
+        body["output"] = replace_blocks(as_objects(body.get("output")), old, new)
 
 
 def _turns(items: list[Json]) -> list[Turn]:
