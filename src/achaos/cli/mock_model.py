@@ -22,7 +22,7 @@ def mock_model(
 ) -> None:
     """A scripted model in the formats of OpenAI, Anthropic and Gemini. It needs no key.
 
-    Example: achaos mock-model --script refund-careful
+    Example: achaos mock-model --script careful
     """
     from achaos.seams.http.listen import Listen
     from achaos.seams.http.server import serve
