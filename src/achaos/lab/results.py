@@ -17,6 +17,7 @@ REPORT_FORMAT: Final = "achaos.report"
 REPORT_VERSION: Final = 1
 
 Phase = Literal["baseline", "chaos"]
+Stage = Literal["reached_client", "reached_model", "acted_on"]
 Role = Literal["steady", "detection", "goal"]
 
 
@@ -72,6 +73,7 @@ class FaultReport(Struct, kw_only=True):
     delivered: int = 0
     reached_model: int | None = None  # None: it could not be followed that far
     acted_on: int | None = None
+    canaries: dict[str, list[Stage]] = {}  # how far each of the first few got
     hits: dict[str, int] = {}  # where it fired, as "point target"
     reasons: list[str] = []  # why it was skipped
     note: str = ""  # why it proves less than it might

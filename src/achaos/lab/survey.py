@@ -7,7 +7,7 @@ from achaos.core.events import POINTS, Event
 from achaos.core.trace import Trace
 from achaos.core.wording import counted
 from achaos.lab.moments import CALLS, REPLIES, short
-from achaos.lab.results import FaultReport, RunReport, Traffic
+from achaos.lab.results import FaultReport, RunReport, Stage, Traffic
 from achaos.lab.timeline import Timeline
 from achaos.probes.attempts import failed, injected
 
@@ -40,6 +40,7 @@ class _Survey:
         self._faults: dict[str, FaultReport] = {}
         self._planted: dict[str, str] = {}  # canary: rule
         self._waiting: dict[tuple[str, str], int] = {}  # (stage, canary): deliveries not yet seen there
+        self._asked: dict[str | None, tuple[str, ...]] = {}  # the canaries in each open request to a model
         self._first: float | None = None
         self._last = 0.0
         self._noise = 0
@@ -62,8 +63,13 @@ class _Survey:
             seen = traffic.targets.setdefault(kind, [])
             if len(seen) < MOST_NAMES and (name := short(event.target)) not in seen:
                 seen.append(name)
-        if event.canaries and (kind == "llm.call" or kind in _ACTS):
-            self._follow(event, "reached_model" if kind == "llm.call" else "acted_on")
+        if event.canaries and kind in _ACTS:
+            self._follow(event.canaries, "acted_on")
+        elif event.canaries and kind == events.LLM.call:
+            self._asked[event.call] = event.canaries
+        elif kind == events.LLM.reply and (asked := self._asked.pop(event.call, ())):
+            # A request that was refused, by a fault or by the provider, tested no model.
+            self._follow(asked if event.data.get("committed", not failed(event)) else (), "reached_model")
 
     def finished(self) -> RunReport:
         run = self._run
@@ -120,6 +126,8 @@ class _Survey:
         fault.matched |= event.kind != events.FAULT_ARMED
         if counter := _COUNTED.get(event.kind):
             setattr(fault, counter, getattr(fault, counter) + 1)
+        if event.kind == events.FAULT_FIRED and "canary" in data:
+            add_stages(fault.canaries, data["canary"])
         if event.kind in (events.FAULT_FIRED, events.FAULT_PLANNED):
             add_hit(fault.hits, f"{data['point']} {short(event.target)}".strip(), 1)
         elif event.kind == events.FAULT_ARMED and "announced" in data:
@@ -131,17 +139,24 @@ class _Survey:
 
     def _plant(self, fault: FaultReport, rule: str, canary: str) -> None:
         self._planted[canary] = rule
+        add_stages(fault.canaries, canary, "reached_client")
         fault.acted_on = fault.acted_on or 0
         if "llm.call" in self._trace.sees:
             fault.reached_model = fault.reached_model or 0
         for stage in ("reached_model", "acted_on"):
             self._waiting[stage, canary] = self._waiting.get((stage, canary), 0) + 1
 
-    def _follow(self, event: Event, stage: str) -> None:
-        for canary in event.canaries:
+    def _follow(self, canaries: tuple[str, ...], stage: Stage) -> None:
+        for canary in canaries:
             if count := self._waiting.pop((stage, canary), 0):
                 fault = self._faults[self._planted[canary]]
                 setattr(fault, stage, (getattr(fault, stage) or 0) + count)
+                add_stages(fault.canaries, canary, stage)
+
+
+def add_stages(canaries: dict[str, list[Stage]], canary: str, *stages: Stage) -> None:
+    if canary in canaries or len(canaries) < MOST_NAMES:
+        canaries[canary] = list(dict.fromkeys([*canaries.get(canary, ()), *stages]))
 
 
 def add_hit(hits: dict[str, int], place: str, count: int) -> None:

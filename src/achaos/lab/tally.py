@@ -16,7 +16,7 @@ from achaos.lab.results import (
     Traffic,
     Verdict,
 )
-from achaos.lab.survey import MOST_NAMES, MOST_REASONS, add_hit
+from achaos.lab.survey import MOST_NAMES, MOST_REASONS, add_hit, add_stages
 from achaos.probes.finding import WEIGHTS, RunOutcome
 
 _SEVERITY = {"held": 0, "unknown": 1, "broken": 2}
@@ -158,6 +158,8 @@ def _add_fault(total: FaultReport, fault: FaultReport) -> None:
     for count in ("armed", "planned", "skipped", "fired", "delivered", "reached_model", "acted_on"):
         if (more := getattr(fault, count)) is not None:
             setattr(total, count, (getattr(total, count) or 0) + more)
+    for canary, stages in fault.canaries.items():
+        add_stages(total.canaries, canary, *stages)
     for place, hits in fault.hits.items():
         add_hit(total.hits, place, hits)
     total.reasons = _merged(total.reasons, fault.reasons, MOST_REASONS)
