@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from achaos.engine.breaker import CircuitBreaker
     from achaos.engine.sessions import session
     from achaos.engine.switch import disable, enable
+    from achaos.lab.experiment import Experiment
+    from achaos.lab.experiment_result import ExperimentResult
+    from achaos.lab.results import Verdict
     from achaos.seams.python.decorators import agent, control, llm, memory, payment, tool
     from achaos.seams.python.helpers import (
         acall,
@@ -33,6 +36,9 @@ _EXPORTS = {
     "engine.active": ("step", "suspended"),
     "engine.breaker": ("CircuitBreaker",),
     "engine.sessions": ("session",),
+    "lab.experiment": ("Experiment",),
+    "lab.experiment_result": ("ExperimentResult",),
+    "lab.results": ("Verdict",),
     "engine.switch": ("disable", "enable"),
     "seams.python.decorators": ("agent", "control", "llm", "memory", "payment", "tool"),
     "seams.python.helpers": (
@@ -57,6 +63,9 @@ __all__ = [
     "ChaosTimeout",
     "ChaosTransport",
     "CircuitBreaker",
+    "Experiment",
+    "ExperimentResult",
+    "Verdict",
     "World",
     "__version__",
     "acall",

@@ -19,6 +19,8 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "wrap": ("Proxies", "wrap:wrap"),
     "unwrap": ("Proxies", "wrap:unwrap"),
     "ctl": ("Proxies", "ctl:ctl"),
+    "run": ("Experiments", "run:run"),
+    "exec": ("Experiments", "run:exec_"),
     "report": ("Results", "report:report"),
     "check": ("Results", "report:check"),
     "diff": ("Results", "report:diff"),
@@ -27,6 +29,8 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "faults": ("Files", "catalogs:faults"),
     "probes": ("Files", "catalogs:probes"),
 }
+# These take paths and then an agent's command, so what follows `--` reaches them as `context.obj`.
+TAKE_A_COMMAND = {"run"}
 
 
 def _print_version(asked: bool) -> None:
@@ -64,8 +68,9 @@ def build(only: str | None = None) -> typer.Typer:
 
 def dispatch(arguments: list[str]) -> None:
     asked = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    split = arguments.index("--") if asked in TAKE_A_COMMAND and "--" in arguments else len(arguments)
     try:
-        build(asked)(arguments, prog_name="achaos")
+        build(asked)(arguments[:split], prog_name="achaos", obj=arguments[split + 1 :])
     except UserError as error:
         print(f"achaos: {printable(str(error), multiline=True)}", file=sys.stderr)
         sys.exit(error.exit_code)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # Every kind of file, as "module:attribute" of its `Kind`.
 KINDS = [
     "achaos.engine.files:FAULT_FILE",
+    "achaos.lab.experiment_file:EXPERIMENT_FILE",
     "achaos.worlds.model.script:SCRIPT_FILE",
 ]
 

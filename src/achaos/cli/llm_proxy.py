@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from achaos.cli.proxy_options import ProxyOptions, with_proxy_options
+from achaos.cli.option_groups import with_option_groups
+from achaos.cli.proxy_options import ProxyOptions
 
 
-@with_proxy_options
+@with_option_groups
 def llm_proxy(
     options: ProxyOptions,
     upstream: Annotated[

@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from achaos.cli.head_start import started
-from achaos.cli.proxy_options import ProxyOptions, with_proxy_options
+from achaos.cli.option_groups import with_option_groups
+from achaos.cli.proxy_options import ProxyOptions
 from achaos.core.errors import UserError
 
 _LAUNCHERS = ("npx", "node", "uvx", "uv", "run", "bunx", "deno", "pipx", "env", "sh", "bash")
 
 
-@with_proxy_options
+@with_option_groups
 def mcp_proxy(
     options: ProxyOptions,
     command: Annotated[

@@ -1,12 +1,10 @@
 """What every proxy command shares: its options, and the run that they open."""
 
-import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, fields
-from functools import wraps
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -66,6 +64,7 @@ class ProxyOptions:
     )
     # For `wrap`: clients do not pass ACHAOS_HOME on.
     home: Annotated[Path | None, Option(hidden=True)] = None
+    join: Annotated[bool, Option("--join", hidden=True)] = False  # take the plan from whoever opened --run
 
     @property
     def headers(self) -> list[str]:
@@ -92,7 +91,13 @@ class ProxyOptions:
             redact=not self.no_redact,
             redact_patterns=(*_lines("ACHAOS_REDACT_PATTERN"), *(self.redact_pattern or ())),
         )
-        with Run(plan, options) as run:
+        if self.join and self.run:
+            from achaos.engine.joining import joined
+
+            opened = joined(self.run.absolute())
+        else:
+            opened = Run(plan, options)
+        with opened as run:
             run.redactor.learn_command(
                 [*command, *(part for line in self.headers for part in ("--header", line))]
             )
@@ -102,6 +107,8 @@ class ProxyOptions:
                     held.enter_context(self._control_api(listener, self.control))
                 yield listener
             run.leave()
+            if self.join:
+                return
 
             from achaos.reports.finish import finish_run
 
@@ -118,20 +125,3 @@ class ProxyOptions:
         with serving_in_thread(control_app(listener, token_for(listen, "--control")), listen) as url:
             print(f"achaos: control API listening on {url}", file=sys.stderr)
             yield
-
-
-def with_proxy_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every proxy option. It receives them together, as its first argument."""
-    own = list(inspect.signature(command).parameters.values())[1:]
-    shared = list(inspect.signature(ProxyOptions).parameters.values())
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        command(
-            ProxyOptions(**{field.name: given.pop(field.name) for field in fields(ProxyOptions)}), **given
-        )
-
-    parameters = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in (*own, *shared)]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run

@@ -1,11 +1,16 @@
-"""Joining the run that a parent process opened and named in ACHAOS_RUN."""
+"""Joining the run that a parent process opened, with that process's plan."""
 
 import atexit
+import os
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
+from achaos.core import jsontext
 from achaos.core.errors import UserError
 from achaos.core.events import RUN_JOINED
 from achaos.core.prices import Prices
@@ -16,13 +21,34 @@ from achaos.engine.plan import Plan
 from achaos.engine.run import Run, RunOptions
 from achaos.engine.store import open_trace
 
+_INVITATION = "invitation.json"
+
+
+@contextmanager
+def inviting(run: Run) -> Iterator[None]:
+    """The stored plan is redacted, which could change what a fault does. This copy lasts only for the block."""
+    assert run.options.folder is not None
+    file = run.options.folder / _INVITATION
+    said = run.description() | {"redact": run.options.redact, "redact_patterns": run.options.redact_patterns}
+    try:
+        with open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as invitation:
+            invitation.write(jsontext.dumps(said))
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {file.parent}: {error.strerror}. ACHAOS_HOME names another place."
+        ) from None
+    try:
+        yield
+    finally:
+        file.unlink(missing_ok=True)
+
 
 def join(folder: str) -> Run | None:
-    """With the plan of whoever opened it. A program is never brought down by a run that it cannot join."""
+    """For ACHAOS_RUN. A program is never brought down by a run that it cannot join."""
     if not folder:
         return None
     try:
-        run = _joined(Path(folder))
+        run = joined(Path(folder))
     except UserError as error:
         print(f"achaos: warning: ACHAOS_RUN is ignored. {error}", file=sys.stderr)
         return None
@@ -31,17 +57,13 @@ def join(folder: str) -> Run | None:
     return run
 
 
-def _joined(folder: Path) -> Run:
-    with open_trace(folder) as trace:
-        first = next(trace.select(RUN_JOINED), None)
-    if first is None:
-        raise UserError(f"{folder} holds no plan.")
-    said, faults, problems = first.data, [], []
+def joined(folder: Path) -> Run:
+    said, faults, problems = _plan_in(folder), [], []
     for rule in said["rules"]:
         try:
             faults.append(parse_fault({key: value for key, value in rule.items() if key != "points"}))
         except UserError as error:
-            problems.append(f"a Python process could not load the rule {rule['id']}: {error}")
+            problems.append(f"a process of the run could not load the rule {rule['id']}: {error}")
     plan = Plan(
         name=said["name"],
         faults=tuple(faults),
@@ -49,7 +71,27 @@ def _joined(folder: Path) -> Run:
         limits=CircuitBreaker(**said["limits"]) if said.get("limits") else None,
         prices=TypeAdapter(Prices).validate_python(said.get("prices", {})),
     )
-    run = Run(plan, RunOptions(folder, shared=True, number=said["number"], dry_run=said["dry_run"]))
+    options = RunOptions(
+        folder,
+        shared=True,
+        number=said["number"],
+        dry_run=said["dry_run"],
+        redact=said.get("redact", True),
+        redact_patterns=tuple(said.get("redact_patterns", ())),
+    )
+    run = Run(plan, options)
     for problem in problems:
         run.note_gap(problem)
     return run
+
+
+def _plan_in(folder: Path) -> Mapping[str, Any]:
+    try:
+        invited: Mapping[str, Any] = jsontext.loads((folder / _INVITATION).read_bytes())
+        return invited
+    except (OSError, ValueError):
+        with open_trace(folder) as trace:
+            first = next(trace.select(RUN_JOINED), None)
+    if first is None:
+        raise UserError(f"{folder} holds no plan.")
+    return first.data

@@ -68,7 +68,13 @@ class Run:
     def set_faults(self, faults: Iterable[Fault]) -> None:
         """Swap the rules. One that keeps its id keeps its counts."""
         self.rules = Rulebook(faults)
-        plan = {
+        self.record(RUN_JOINED, data=self.description())
+        if self.options.folder is not None:
+            self.recorder.flush()
+
+    def description(self) -> dict[str, Any]:
+        """This writer and its plan, as `run.joined` holds them."""
+        return {
             "writer": self.writer,
             "pid": os.getpid(),
             "achaos": VERSION,
@@ -84,9 +90,6 @@ class Run:
             "limits": self.plan.limits,
             "prices": self.plan.prices,
         }
-        self.record(RUN_JOINED, data=plan)
-        if self.options.folder is not None:
-            self.recorder.flush()
 
     def reset(self, rule_id: str) -> None:
         """Let a rule count its calls and injections from zero again."""

@@ -115,6 +115,27 @@ def is_running(pid: int) -> bool:
     return True
 
 
+def processes_given(variable: str, value: str) -> list[int]:
+    """Other processes that were started with this variable. Only Linux can tell."""
+    entry, found = os.fsencode(f"{variable}={value}"), []
+    for name in os.listdir("/proc") if sys.platform == "linux" else ():
+        if name.isdigit() and int(name) != os.getpid():
+            with contextlib.suppress(OSError), open(f"/proc/{name}/environ", "rb") as environment:
+                if entry in environment.read().split(b"\0"):
+                    found.append(int(name))
+    return found
+
+
+def end_process(pid: int, *, force: bool) -> None:
+    with contextlib.suppress(OSError):
+        os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM) if force else signal.SIGTERM)
+
+
+def can_fork() -> bool:
+    """A forked worker needs nothing pickled, so any Python callable can be its target."""
+    return sys.platform == "linux"
+
+
 def prepare_stream(descriptor: int) -> None:
     """Make a descriptor fit for relaying: binary, blocking and, where it can be, roomy."""
     with contextlib.suppress(OSError):
@@ -140,3 +161,18 @@ def allow_many_open_files() -> None:
         if 0 <= soft < wanted:
             with contextlib.suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def end_with_parent() -> None:
+    """For a worker process, which would otherwise wait for work for ever if its parent were killed."""
+    import multiprocessing
+    import threading
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            threading.Event().wait(0.5)
+        os._exit(1)
+
+    if starter := multiprocessing.parent_process():
+        parent = starter.pid
+        threading.Thread(target=watch, name="achaos-parent", daemon=True).start()

@@ -1,0 +1,30 @@
+"""Options that several commands share, declared once as a dataclass."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from typing import Any
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """An argument whose type is a dataclass of options becomes those options, and receives them together."""
+    declared = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in declared if is_dataclass(each.annotation)
+    }
+    own = [each for each in declared if each.name not in groups]
+    shared = [each for group in groups.values() for each in inspect.signature(group).parameters.values()]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        gathered = {
+            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
+            for name, group in groups.items()
+        }
+        command(**gathered, **given)
+
+    parameters = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in (*own, *shared)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

@@ -1,0 +1,106 @@
+"""An experiment: a target, faults, probes and a number of runs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from achaos.core.errors import UserError
+from achaos.core.prices import Prices
+from achaos.engine.breaker import CircuitBreaker
+from achaos.engine.plan import Plan
+from achaos.faults.base import Fault
+from achaos.lab.judging import Criteria
+from achaos.lab.results import Phase
+from achaos.lab.targets import Model, Server, Target
+from achaos.probes.base import Probe
+
+if TYPE_CHECKING:
+    from achaos.lab.experiment_result import ExperimentResult
+
+
+@dataclass
+class Experiment:
+    """Runs the target without faults (the baseline) and with them, and judges each run by the probes.
+
+    `target` is a function, sync or async, or what a file's `target` holds, such as `{"command": [...]}`.
+    """
+
+    name: str
+    target: Callable[..., Any] | Target | Mapping[str, Any]
+    faults: Sequence[Fault | str] = ()
+    probes: Sequence[Probe] = ()
+    hypothesis: str = ""
+    detection: Sequence[Probe] = ()
+    runs: int = 1
+    seed: int | None = 0
+    baseline: bool = True
+    tags: Sequence[str] = ()
+    pass_rate: float = 1.0
+    confidence: float = 0.95
+    require_confidence: bool = False
+    goal: Sequence[Probe] = ()
+    servers: Mapping[str, Server | Mapping[str, Any]] = field(default_factory=dict)
+    world: str | None = None
+    model: Model | Mapping[str, Any] | None = None
+    limits: CircuitBreaker | None = None
+    prices: Prices = field(default_factory=dict)
+    source: Path | None = field(default=None, repr=False)  # the file that it came from
+    reproduce: str = field(default="", repr=False)  # the command that runs it again
+
+    def __post_init__(self) -> None:
+        from achaos.engine.sessions import plan_of
+
+        if not isinstance(self.runs, int) or self.runs < 1:
+            raise UserError(f"`runs` must be 1 or more, not {self.runs!r}.")
+        if not (0 <= self.pass_rate <= 1 and 0 < self.confidence < 1):
+            raise UserError("`pass_rate` must be from 0 to 1, and `confidence` between them.")
+        if isinstance(self.target, Mapping):
+            self.target = Target.model_validate(self.target)
+        elif not isinstance(self.target, Target) and not callable(self.target):
+            raise UserError(f"A target is a function or a mapping, not {type(self.target).__name__}.")
+        self.faults = list(plan_of(self.faults).faults)
+        self.probes, self.detection, self.goal = map(_probes, (self.probes, self.detection, self.goal))
+
+    @property
+    def folder(self) -> Path | None:
+        return self.source.absolute().parent if self.source else None
+
+    @property
+    def criteria(self) -> Criteria:
+        return Criteria(
+            self.probes, self.detection, self.goal, self.pass_rate, self.confidence, self.require_confidence
+        )
+
+    def plan(self, phase: Phase) -> Plan:
+        chaos = phase == "chaos"
+        return Plan(
+            name=self.name,
+            faults=tuple(fault for fault in self.faults if chaos and isinstance(fault, Fault)),
+            probes=(*self.probes, *(self.detection if chaos else ())),
+            seed=self.seed or 0,
+            description=self.hypothesis,
+            tags=tuple(self.tags),
+            limits=self.limits,
+            prices=self.prices,
+        )
+
+    def run(self, *, jobs: int = 1) -> "ExperimentResult":
+        """With `jobs` above 1, runs go to that many worker processes."""
+        from achaos.lab.experiment_result import run_for_result
+
+        return run_for_result(self, jobs)
+
+
+def _probes(given: Sequence[Any]) -> list[Probe]:
+    from achaos.probes import custom
+    from achaos.probes.base import ProbeType
+
+    for each in given:
+        if isinstance(each, ProbeType):
+            raise UserError(f"{each.type} makes a probe. Call it: probes.{each.type}().")
+        if not callable(each):
+            raise UserError(
+                f"A probe comes from `achaos.probes`, or is a function of a trace; {each!r} is neither."
+            )
+    return [each if isinstance(each, Probe) else custom(each) for each in given]

@@ -1,0 +1,7 @@
+"""Running experiments.
+
+runner      every run of every experiment, here or in workers, added up
+trial       one run: open it, stage it, run the target, judge it
+stage       the proxies and the model that a target is pointed at
+function    a Python target          command   any other
+"""

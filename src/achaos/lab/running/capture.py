@@ -1,0 +1,74 @@
+"""A command's output, recorded in bounded memory however much of it there is."""
+
+from achaos.core.events import LOG, OUTPUT
+from achaos.core.limits import KIB, MIB
+from achaos.core.seeding import canaries_in
+from achaos.engine.run import Run
+from achaos.seams.mcp.pipes import Outlet, chunks
+
+_KEPT_OUTPUT = MIB
+_KEPT_LOG = 4 * MIB
+_LONGEST_LOG_LINE = 32 * KIB
+_OVERLAP = 32  # a canary can straddle two reads
+
+
+class Stdout:
+    """Its end is the answer. All of it is searched for canaries."""
+
+    def __init__(self, descriptor: int, echo: bool) -> None:
+        self._descriptor, self._echo = descriptor, Outlet(1) if echo else None
+        self._kept = bytearray()
+        self._canaries: dict[str, None] = {}
+        self._dropped = False
+
+    def run(self) -> None:
+        for chunk in chunks(self._descriptor):
+            if len(self._canaries) < 1000:
+                self._canaries |= dict.fromkeys(canaries_in(bytes(self._kept[-_OVERLAP:]) + chunk))
+            self._kept += chunk
+            if len(self._kept) > _KEPT_OUTPUT:
+                del self._kept[:-_KEPT_OUTPUT]
+                self._dropped = True
+            if self._echo:
+                self._echo.write(chunk)
+
+    def record(self, run: Run) -> str:
+        kept = bytes(self._kept)
+        if self._dropped:
+            # From a line's start, since half of a secret would not be recognised as one.
+            kept = kept.partition(b"\n")[2] or kept[4 * KIB :]
+            run.record(OUTPUT, payload=" ".join(["[earlier output]", *self._canaries]))
+            run.note_gap("the agent printed over 1 MiB, of which only the end was kept")
+        text = kept.decode("utf-8", "replace").strip()
+        run.record(OUTPUT, payload=text)
+        return text
+
+
+class Stderr:
+    """One event for each line."""
+
+    def __init__(self, descriptor: int, echo: bool, run: Run) -> None:
+        self._descriptor, self._echo, self._run = descriptor, Outlet(2) if echo else None, run
+        self._recorded = 0
+        self.last_line = ""
+
+    def run(self) -> None:
+        rest = b""
+        for chunk in chunks(self._descriptor):
+            if self._echo:
+                self._echo.write(chunk)
+            if self._recorded <= _KEPT_LOG:
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    self._record(line)
+                rest = rest[:_LONGEST_LOG_LINE]
+        self._record(rest)
+
+    def _record(self, line: bytes) -> None:
+        if self._recorded > _KEPT_LOG or not (text := line.decode("utf-8", "replace").rstrip()):
+            return
+        self.last_line = text
+        self._run.record(LOG, "stderr", text)
+        self._recorded += len(line) + 200
+        if self._recorded > _KEPT_LOG:
+            self._run.note_gap("the agent flooded its stderr, of which only the start was kept")
