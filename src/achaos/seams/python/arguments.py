@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 # What a framework hands in holds the whole conversation: a canary there is not one that the agent passed on.
@@ -13,7 +13,7 @@ _Kind = inspect.Parameter
 
 
 class Parameters:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], hidden: Iterable[str] = ()) -> None:
         try:
             declared = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):  # some built-ins
@@ -24,7 +24,8 @@ class Parameters:
         self._rest = next((p.name for p in declared if p.kind is p.VAR_POSITIONAL), "args")
         self._defaults = {p.name: p.default for p in declared if p.default is not p.empty}
         receiver = [name for name in self._positional[:1] if name in ("self", "cls")]
-        self._hidden = (*receiver, *(p.name for p in declared if _SUPPLIED.search(str(p.annotation))))
+        supplied = [p.name for p in declared if _SUPPLIED.search(str(p.annotation))]
+        self._hidden = (*receiver, *supplied, *hidden)
 
     def named(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any]

@@ -39,14 +39,18 @@ class Decorator:
         if isinstance(function, type) or not callable(function):
             what = f"the class {function.__name__}" if isinstance(function, type) else type(function).__name__
             raise UserError(f"{self!r} takes a function, not {what}. Put it directly above a `def`.")
-        instrument = Instrument(self._kind, function, name, name_arg)
-        presence.instrumented(instrument.points)
-        wrapper = wraps(function)(_wrapper_for(function)(function, instrument))
-        setattr(wrapper, _MARK, self._kind)
-        return wrapper
+        return wrapped(Instrument(self._kind, function, name, name_arg))
 
     def __repr__(self) -> str:
         return f"achaos.{self._kind.call.partition('.')[0]}"
+
+
+def wrapped(instrument: Instrument) -> Callable[..., Any]:
+    function = instrument.function
+    presence.instrumented(instrument.points)
+    wrapper = wraps(function)(_wrapper_for(function)(function, instrument))
+    setattr(wrapper, _MARK, instrument.kind)
+    return wrapper
 
 
 def is_decorated(function: Any, kind: CallKind) -> bool:

@@ -23,6 +23,7 @@ class Instrument:
         function: Callable[..., Any],
         name: str | None = None,
         name_arg: str | None = None,
+        parameters: Parameters | None = None,
     ) -> None:
         self.kind = kind
         self.sort = kind.call.partition(".")[0]
@@ -30,7 +31,7 @@ class Instrument:
         self.function = function
         self.name = name or _name_of(function)
         self.name_arg = name_arg
-        self.parameters = Parameters(function)
+        self.parameters = parameters or Parameters(function)
         if name_arg and name_arg not in self.parameters.names and not self.parameters.takes_any_keyword:
             hint = did_you_mean(name_arg, self.parameters.names)
             raise UserError(f"name_arg: {_name_of(function)} has no parameter {name_arg!r}.{hint}")

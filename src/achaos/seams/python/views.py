@@ -13,7 +13,7 @@ from achaos.seams.python import values
 from achaos.seams.python.values import Unfit
 from achaos.wire.providers import CODECS, Codec
 
-_PROSE_KEYS = frozenset({"content", "text", "page_content", "delta", "answer", "output"})
+_PROSE_KEYS = frozenset({"content", "text", "page_content", "delta", "answer", "output", "return_value"})
 _CODECS = {codec.api: codec for codec in CODECS}
 
 
@@ -85,16 +85,20 @@ class _Structure:
     def __init__(self, value: Any, data: Any, prose: list[paths.Path]) -> None:
         self._value = value
         schema = values.shape(value) or None
-        # A record has no room for a new field, so added text should go to its prose, not to its id.
-        texts = tuple(paths.get(data, path) for path in prose) if schema else ()
-        self.content = Content(texts, data, schema)
+        # A record has no room for a new field, and nobody reads one in a text block: added text joins the prose.
+        self._prose = [path for path in prose if schema or paths.get(data, (*path[:-1], "type")) == "text"]
+        self.content = Content(tuple(paths.get(data, path) for path in self._prose), data, schema)
 
     def written(self, content: Content) -> Any:
         if content.data is None:
             return _said(content, self._value) or None
-        if jsontext.dumps(content.data) == jsontext.dumps(self.content.data):
+        data, before = content.data, jsontext.dumps(self.content.data)
+        if jsontext.dumps(data) == before and len(content.texts) == len(self._prose):
+            for path, text in zip(self._prose, content.texts, strict=True):
+                data = paths.put(data, path, text)
+        if jsontext.dumps(data) == before:
             raise Unfit(f"this {type(self._value).__name__} has no room for the change")
-        return values.restored(self._value, content.data)
+        return values.restored(self._value, data)
 
 
 class _Prose:
