@@ -13,6 +13,7 @@ from achaos.version import VERSION
 # Name: (help panel, "module:attribute" in this package). The attribute is a function or a Typer group.
 COMMANDS: dict[str, tuple[str, str]] = {
     "mcp-proxy": ("Proxies", "mcp_proxy:mcp_proxy"),
+    "llm-proxy": ("Proxies", "llm_proxy:llm_proxy"),
     "world": ("Stand-ins", "worlds:world"),
     "commit": ("Stand-ins", "worlds:commit"),
     "mock-model": ("Stand-ins", "mock_model:mock_model"),
