@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Sequence
@@ -22,12 +23,13 @@ class NoReply(Exception):
 
 class PipeClient:
     def __init__(self, command: Sequence[object]) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
         started = time.perf_counter()
         self.process = subprocess.Popen(
             [str(part) for part in command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=self._log,
             bufsize=1 << 16,
         )
         self.calls = 0
@@ -41,6 +43,7 @@ class PipeClient:
 
     def __exit__(self, *_: object) -> None:
         self.process.communicate()
+        self._log.close()
 
     def _write(self, data: bytes) -> None:
         self.process.stdin.write(data)
@@ -51,7 +54,8 @@ class PipeClient:
             if b'"result"' in line:
                 return line
             assert b'"error"' not in line, line
-        raise NoReply(self.process.args)
+        self._log.seek(0)
+        raise NoReply(f"{self.process.args}\n{self._log.read().decode(errors='replace')}")
 
     def _request(self, method: str, params: object) -> None:
         self._write(

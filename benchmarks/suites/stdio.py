@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -105,22 +106,28 @@ def throughput(folder: Path, scale: Scale) -> Iterator[Row]:
 
 
 def large_result(folder: Path, scale: Scale) -> Iterator[Row]:
-    def milliseconds(client: PipeClient, patience: float = 60) -> float:
-        return 1000 * client.large_result(16 * MEGABYTE, patience)
+    def milliseconds(client: PipeClient, in_a_row: int = 1, patience: float = 60) -> float:
+        time.sleep(0.3)  # the last turn's result is stored by then, and weighs on nobody else's turn
+        return 1000 * statistics.fmean(client.large_result(16 * MEGABYTE, patience) for _ in range(in_a_row))
 
     session = Session(folder)
     with session.client(DIRECT) as direct, session.client(OURS) as ours:
-        values = medians(
-            {DIRECT: partial(milliseconds, direct), OURS: partial(milliseconds, ours)}, scale(15)
-        )
+        clients = {DIRECT: direct, OURS: ours}
+        one = medians({who: partial(milliseconds, client) for who, client in clients.items()}, scale(15))
+        ten = medians({who: partial(milliseconds, client, 10) for who, client in clients.items()}, scale(3))
     peers: float | str
     try:
         with session.client(PEER) as peer:
             peers = milliseconds(peer, patience=5)
     except NoReply:
         peers = "no reply"
-    check = Check(values[OURS] / values[DIRECT], "times direct", at_most=3)
-    yield Row("A 16 MB result", "ms", {**values, PEER: peers}, check)
+    yield Row(
+        "A 16 MB result",
+        "ms",
+        {**one, PEER: peers},
+        Check(one[OURS] / one[DIRECT], "times direct", at_most=3),
+    )
+    yield Row("Each of ten such results in a row", "ms", ten)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ The order of checks: kill switch, point and target, scope, `when`, counters, pro
 
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -96,8 +97,7 @@ class Injector:
         run, trigger = self._run, rule.trigger
         if self._is_spent(rule) or not self._gate_is_open(rule):
             return 0
-        # The key is a digest because a target, such as a URI, can hold a secret.
-        count = int(run.counters.add(f"{rule.id}\ncalls\n{seeding.token(site.point, site.target)}"))
+        count = int(run.counters.add(_calls_key(rule.id, site.point, site.target)))
         if count <= trigger.after_calls:
             return 0
         where = (run.seed, run.number, rule.id, site.point, site.target, count)
@@ -175,6 +175,12 @@ class Injector:
     def _note(self, kind: str, rule: Rule, site: Site, payload: Any = None, **facts: Any) -> None:
         data = {"rule": rule.id, "type": rule.fault.type, "point": site.point, **facts}
         self._run.record(kind, site.target, payload, data, site.labels, site.call)
+
+
+@lru_cache(_REMEMBERED_TARGETS)
+def _calls_key(rule: str, point: str, target: str) -> str:
+    # A digest, because a target, such as a URI, can hold a secret.
+    return f"{rule}\ncalls\n{seeding.token(point, target)}"
 
 
 def _parsed(arguments: msgspec.Raw) -> Any:

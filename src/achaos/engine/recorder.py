@@ -70,7 +70,12 @@ class Recorder:
         """`payload` is copied now; pass `msgspec.Raw` for JSON as it came. `data` and `labels` must not change."""
         if self._backlog > _BACKLOG_LIMIT:
             self.flush()
-        text = bytes(payload) if type(payload) is msgspec.Raw else _snapshot(payload)
+        text: bytes | msgspec.Raw
+        if type(payload) is not msgspec.Raw:
+            text = _snapshot(payload)
+        else:
+            # A Raw keeps its whole message alive, so a small one is copied. Copying a large one can wait.
+            text = bytes(payload) if len(payload) < MIB else payload
         self._notes.append((kind, target, _EPOCH + time.perf_counter(), call, labels, data, text))
         self._backlog += len(text) + _NOTE_BYTES
         if not self._awake:

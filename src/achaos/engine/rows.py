@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
+from msgspec import Raw
+
 from achaos.core import jsontext
 from achaos.core.events import CALL_KINDS
 from achaos.core.limits import MIB, payload_limit
@@ -12,7 +14,7 @@ from achaos.core.seeding import canaries_in
 from achaos.engine.store import CUT, REDACTED, Row
 
 # kind, target, time, call, labels, data, payload as JSON
-Note = tuple[str, str, float, str | None, Mapping[str, str], Mapping[str, Any], bytes]
+Note = tuple[str, str, float, str | None, Mapping[str, str], Mapping[str, Any], bytes | Raw]
 
 _CALLS = frozenset(kind.call for kind in CALL_KINDS)
 _ESCAPE = b"\\u00"  # can spell a canary's letters
@@ -26,41 +28,49 @@ class RowMaker:
         self._limit = payload_limit()
 
     def rows(self, notes: Sequence[Note]) -> list[Row]:
-        """Nearly all traffic holds no canary and no secret, so the whole batch is cleared at once if it can be."""
-        dumps, limit = jsontext.dumps, self._limit
+        """Most traffic holds no canary and no secret, so the whole batch is cleared at once if it can be."""
+        # A batch's notes share a few label and data objects, which are written out once each.
+        shared = {id(note[4]): note[4] for note in notes} | {id(note[5]): note[5] for note in notes}
+        facts = {key: jsontext.dumps(each) for key, each in shared.items()}
         rows: list[Row] = [
-            (kind, target, time, call, dumps(labels), dumps(data), payload, _digest(kind, payload), "", 0)
+            (kind, target, time, call, facts[id(labels)], facts[id(data)], text, _digest(kind, text), "", 0)
             for kind, target, time, call, labels, data, payload in notes
+            for text in [payload if isinstance(payload, bytes) else bytes(payload)]
         ]
-        targets = {row[1] for row in rows}
-        facts = {row[4] for row in rows} | {row[5] for row in rows}
-        blob = b"\n".join([dumps(list(targets)), *facts, *[row[6] for row in rows if len(row[6]) <= limit]])
-        plain_targets = all(target.isascii() and len(target) <= _TARGET_LIMIT for target in targets)
-        if plain_targets and not (_ESCAPE in blob or canaries_in(blob) or self._redactor.suspects(blob)):
-            return [row if len(row[6]) <= limit else self._inspected(row) for row in rows]
-        return [self._inspected(row) for row in rows]
+        if not self._is_plain(rows, set(facts.values())):
+            return self._inspected(rows)
+        return [row if len(row[6]) <= self._limit else self._inspected([row])[0] for row in rows]
 
-    def _inspected(self, row: Row) -> Row:
-        kind, target, time, call, labels, data, payload, digest, _, _ = row
-        target = target.encode("utf-8", "backslashreplace").decode()
-        canaries = canaries_in(_respelled(payload) if _ESCAPE in payload else payload)
-        canaries += tuple(found for found in canaries_in(target.encode()) if found not in canaries)
-        payload, flags = self._cleaned(payload, self._limit)
-        if self._redactor.suspects(target.encode()):
-            target = self._redactor.text(target)
-        labels, data = self._cleaned(labels, _DATA_LIMIT)[0], self._cleaned(data, _DATA_LIMIT)[0]
-        return (
-            kind,
-            target[:_TARGET_LIMIT],
-            time,
-            call,
-            labels,
-            data,
-            payload,
-            digest,
-            " ".join(canaries),
-            flags,
-        )
+    def _is_plain(self, rows: list[Row], facts: set[bytes]) -> bool:
+        """Says nothing about payloads that must be cut."""
+        targets, limit = {row[1] for row in rows}, self._limit
+        if not all(target.isascii() and len(target) <= _TARGET_LIMIT for target in targets):
+            return False
+        payloads = [row[6] for row in rows if len(row[6]) <= limit]
+        blob = b"\n".join([jsontext.dumps(list(targets)), *facts, *payloads])
+        return not (_ESCAPE in blob or canaries_in(blob) or self._redactor.suspects(blob))
+
+    def _inspected(self, rows: list[Row]) -> list[Row]:
+        # Payloads first: a secret that one of them reveals is then masked in the batch's facts too.
+        payloads = [(_canaries_in(row[6]), *self._cleaned(row[6], self._limit)) for row in rows]
+        targets = {target: self._cleaned_target(target) for target in dict.fromkeys(row[1] for row in rows)}
+        facts = dict.fromkeys(text for row in rows for text in row[4:6])
+        clean = {text: self._cleaned(text, _DATA_LIMIT)[0] for text in facts}
+        inspected: list[Row] = []
+        for row, (in_payload, payload, flags) in zip(rows, payloads, strict=True):
+            kind, original, time, call, labels, data, _, digest, _, _ = row
+            target, in_target = targets[original]
+            found = " ".join(dict.fromkeys(in_payload + in_target))
+            inspected.append(
+                (kind, target, time, call, clean[labels], clean[data], payload, digest, found, flags)
+            )
+        return inspected
+
+    def _cleaned_target(self, target: str) -> tuple[str, tuple[str, ...]]:
+        """With the canaries that it held."""
+        text = target.encode("utf-8", "backslashreplace")
+        masked = self._redactor.text(text.decode()) if self._redactor.suspects(text) else text.decode()
+        return masked[:_TARGET_LIMIT], canaries_in(text)
 
     def _cleaned(self, text: bytes, limit: int) -> tuple[bytes, int]:
         if len(text) <= limit and not self._redactor.suspects(text):
@@ -81,6 +91,10 @@ def _respelled(text: bytes) -> bytes:
         return jsontext.dumps(jsontext.loads(text), sort=True)
     except (ValueError, RecursionError):
         return text
+
+
+def _canaries_in(payload: bytes) -> tuple[str, ...]:
+    return canaries_in(_respelled(payload) if _ESCAPE in payload else payload)
 
 
 def _digest(kind: str, payload: bytes) -> str:

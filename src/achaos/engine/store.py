@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,10 @@ Row = tuple[str, str, float, str | None, bytes, bytes, bytes, str, str, int]
 _APPLICATION_ID = int.from_bytes(b"acha")
 _BUSY_SECONDS = 60
 _KEPT_LOG_BYTES = 8 << 20  # the write-ahead log grows while a report is read, and shrinks back to this
+_ROWS_AT_ONCE = 64  # 640 values; old SQLites allow 999
+_ROW = "(?,?,?,?,?,?,?,?,?,?,NULL)"
+_INSERT_ONE = f"INSERT INTO events VALUES {_ROW}"
+_INSERT_MANY = _INSERT_ONE + f",{_ROW}" * (_ROWS_AT_ONCE - 1)
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS events (
@@ -97,7 +102,7 @@ def _has_schema(database: sqlite3.Connection, file: Path) -> bool:
     return bool(tables)
 
 
-def append(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
+def append(database: sqlite3.Connection, rows: Sequence[Row]) -> None:
     with transaction(database):
         insert(database, rows)
 
@@ -110,8 +115,12 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def insert(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
-    database.executemany("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,NULL)", rows)
+def insert(database: sqlite3.Connection, rows: Sequence[Row]) -> None:
+    # Each statement gives up the GIL and must win it back from the traffic, so there should be few.
+    whole = len(rows) - len(rows) % _ROWS_AT_ONCE
+    for start in range(0, whole, _ROWS_AT_ONCE):
+        database.execute(_INSERT_MANY, tuple(chain.from_iterable(rows[start : start + _ROWS_AT_ONCE])))
+    database.executemany(_INSERT_ONE, rows[whole:])
 
 
 def size(database: sqlite3.Connection) -> int:

@@ -19,7 +19,7 @@ class LineSplitter:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._parts: list[bytes] = []
+        self._held = BytesIO()  # hands its content over without a copy
         self._size = 0
         self._oversized: Oversized | None = None
 
@@ -45,8 +45,8 @@ class LineSplitter:
 
     def finish(self) -> list[bytes | Oversized]:
         """What is held, if anything."""
-        held = self._oversized or b"".join(self._parts)
-        self._parts, self._size, self._oversized = [], 0, None
+        held = self._oversized or self._held.getvalue()
+        self._held, self._size, self._oversized = BytesIO(), 0, None
         return [held] if held else []
 
     def _hold(self, piece: bytes, size: int) -> None:
@@ -56,8 +56,7 @@ class LineSplitter:
                 self._oversized.head, (self._oversized.tail + piece[-_EDGE:])[-_EDGE:]
             )
             return
-        self._parts.append(piece)
+        self._held.write(piece)
         if self._size > self._limit:
-            head = b"".join(part[:_EDGE] for part in self._parts[:_EDGE])[:_EDGE]
-            tail = b"".join(part[-_EDGE:] for part in self._parts[-_EDGE:])[-_EDGE:]
-            self._parts, self._oversized = [], Oversized(head, tail)
+            line = self._held.getvalue()
+            self._held, self._oversized = BytesIO(), Oversized(line[:_EDGE], line[-_EDGE:])
