@@ -20,6 +20,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "wrap": ("Proxies", "wrap:wrap"),
     "unwrap": ("Proxies", "wrap:unwrap"),
     "ctl": ("Proxies", "ctl:ctl"),
+    "ui": ("Proxies", "ui:ui"),
     "run": ("Experiments", "run:run"),
     "exec": ("Experiments", "run:exec_"),
     "report": ("Results", "report:report"),

@@ -23,7 +23,7 @@ _LOOK_AHEAD = 64 * 1024
 def load_report(paths: Sequence[Path], *, traces: bool = False) -> Report:
     """One report of them all. With `traces`, runs bring their events along."""
     experiments = []
-    for path in (found for named in paths for found in _runs_in(named)):
+    for path in (found for named in paths for found in runs_in(named)):
         with opened(path) as source:
             if isinstance(source, Report):
                 experiments += source.experiments
@@ -34,7 +34,7 @@ def load_report(paths: Sequence[Path], *, traces: bool = False) -> Report:
     return Report(experiments=experiments)
 
 
-def _runs_in(path: Path) -> list[Path]:
+def runs_in(path: Path) -> list[Path]:
     """A folder that is no run may hold some."""
     if path.is_dir() and not (path / RUN_FILE).exists():
         found = [*path.glob(f"*/{RUN_FILE}"), *path.glob(f"*/*/{RUN_FILE}")]

@@ -33,6 +33,10 @@ def _state(proxy: ProxyStatus) -> str:
 
 
 def _row(rule: RuleStatus) -> tuple[str, str, str, str]:
+    return rule.id, "on" if rule.enabled else "off", f"{rule.fired:,}", rule_in_brief(rule)
+
+
+def rule_in_brief(rule: RuleStatus) -> str:
     trigger = {key: value for key, value in rule.spec.items() if key not in ("id", "type", "params")}
     settings = (
         f"{key}={value if isinstance(value, str) else json.dumps(value)}"
@@ -40,4 +44,4 @@ def _row(rule: RuleStatus) -> tuple[str, str, str, str]:
         if (key, value) != ("target", "*")
     )
     shown = (text[:_LONGEST_SETTING] + "…" * (len(text) > _LONGEST_SETTING) for text in settings)
-    return rule.id, "on" if rule.enabled else "off", f"{rule.fired:,}", " ".join([rule.type, *shown])
+    return " ".join([rule.type, *shown])

@@ -1,0 +1,36 @@
+"""`achaos ui`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from achaos.core.errors import UserError
+
+
+def ui(
+    runs: Annotated[
+        list[Path] | None, typer.Argument(metavar="[RUN]...", help="Run folders to list besides your own.")
+    ] = None,
+    listen: Annotated[str, typer.Option(metavar="H:P", help="Port 0 picks a free one.")] = "127.0.0.1:8770",
+    allow_remote: Annotated[
+        bool, typer.Option("--allow-remote", help="Allow listening off loopback; needs ACHAOS_CONTROL_TOKEN.")
+    ] = False,
+) -> None:
+    """Watch calls as they happen, switch rules, and browse past runs, in your browser.
+
+    Example: achaos ui
+    """
+    from achaos.engine.home import RUN_FILE
+    from achaos.reports.opening import runs_in
+    from achaos.seams.http.listen import Listen
+    from achaos.seams.http.server import serve
+    from achaos.web.access import token_for
+    from achaos.web.dashboard.app import dashboard_app
+
+    address = Listen.parse(listen, allow_remote=allow_remote)
+    folders = [folder for named in runs or () for folder in runs_in(named)]
+    for folder in folders:
+        if not (folder / RUN_FILE).is_file():
+            raise UserError(f"There is no run in {folder}. Name a folder that was given to --run.")
+    serve(dashboard_app(folders, token_for(address, "--listen")), address, name="dashboard")

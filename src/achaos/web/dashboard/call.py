@@ -1,0 +1,77 @@
+"""One row of the list in full: what was sent, what each fault did to it, and what came back."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from achaos.core import events
+from achaos.core.events import Event
+from achaos.lab.moments import CALLS, REPLIES, moment_of, short
+from achaos.web.dashboard.feed import note_in
+from achaos.web.dashboard.library import reading
+from achaos.web.dashboard.marking import Hunk, hunks
+
+
+class Part(NamedTuple):
+    title: str
+    event: Event
+    text: str = ""
+    hunks: Sequence[Hunk] = ()  # of a fault that has both an original and a replacement
+    sides: tuple[str, str] | None = None  # of any other fault: what stands in for a side without content
+    original: str = ""
+    is_delivered: bool = False
+
+
+def parts_of(folder: Path, seqs: Sequence[int]) -> list[Part]:
+    with reading(folder) as (stored, _):
+        found = [event for seq in sorted(set(seqs)) for event in stored.stored_after(seq - 1, 1)]
+    deliveries = {event.data["injection"]: event for event in found if event.kind == events.FAULT_DELIVERED}
+    reply = next((event for event in found if event.kind in REPLIES), None)
+    return [
+        _fault(event, deliveries.get(event.data["injection"]), reply)
+        if event.kind == events.FAULT_FIRED
+        else Part(_title(event), event, _pretty(event))
+        for event in found
+        if event.kind != events.FAULT_DELIVERED
+    ]
+
+
+def _title(event: Event) -> str:
+    if event.kind == "tool.describe":
+        return f"the definition of {short(event.target)}"
+    return note_in(event) or moment_of(event, 0.0).text
+
+
+def _fault(fired: Event, delivery: Event | None, reply: Event | None) -> Part:
+    title, _, effects = _title(fired).rpartition(": ")
+    title = title or effects
+    original, delivered = _pretty(fired), _pretty(delivery) if delivery else ""
+    if original and delivered and delivery:
+        is_cut = fired.cut or delivery.cut
+        return Part(
+            title + " (stored cut short)" * is_cut,
+            fired,
+            hunks=list(hunks(original, delivered)),
+            is_delivered=True,
+        )
+    if not original and fired.data["point"] in CALLS and reply and reply.data.get("by") == fired.data["rule"]:
+        before = "None: the call was not passed on."
+    else:
+        before = "Nothing was replaced."
+    after = f"{effects[:1].upper()}{effects[1:]}." if delivery else f"Not delivered so far ({effects})."
+    return Part(title, fired, delivered, (), (before, after), original, delivery is not None)
+
+
+def _pretty(event: Event) -> str:
+    try:
+        value = event.payload
+        if event.kind.startswith("fault.") and isinstance(value, dict) and len(value) == 1:
+            (value,) = value.values()  # content with just one form needs no label
+        if isinstance(value, list) and event.kind.startswith("fault.") and len(value) == 1:
+            (value,) = value
+        if value in (None, {}):
+            return ""
+        return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return event.payload_json.decode("utf-8", "replace")

@@ -1,0 +1,83 @@
+"""A run's events in brief. Those with one `key` make one row of the page's list."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from achaos.core import events
+from achaos.core.events import Event
+from achaos.core.printable import printable
+from achaos.lab.moments import CALLS, REPLIES, is_notable, moment_of, short
+from achaos.web.dashboard.library import reading, source_of
+
+PAGE = 2000
+_READ_AT_ONCE = 100  # payloads come along, and may be large
+
+Role = Literal["call", "reply", "fault", "tool", "note", "other", "part"]
+
+_COMMANDS = {
+    "add": "rule {} added",
+    "remove": "rule {} removed",
+    "enable": "rule {} switched on",
+    "disable": "rule {} switched off",
+    "reset": "counts reset {}",
+    "kill": "kill switch thrown",
+    "resume": "kill switch lifted",
+    "reload": "fault file reloaded",
+}
+
+
+class Brief(NamedTuple):
+    seq: int
+    time: float
+    key: str
+    role: Role
+    server: str
+    text: str = ""
+    excerpt: str = ""
+    tag: str = ""  # a reply's outcome, a fault's rule, or a tool's name
+
+
+def briefs(folder: Path, after: int, through: int) -> list[Brief]:
+    return [brief for event in _between(folder, after, through) if (brief := _brief(event))]
+
+
+def _between(folder: Path, after: int, through: int) -> Iterator[Event]:
+    through = min(through, after + PAGE)
+    with reading(folder) as (stored, _):
+        for start in range(after, through, _READ_AT_ONCE):
+            yield from stored.stored_after(start, min(_READ_AT_ONCE, through - start))
+
+
+def _brief(event: Event) -> Brief | None:
+    kind, data = event.kind, event.data
+    key = event.call or data.get("injection") or f"#{event.seq}"
+
+    def brief(role: Role, text: str = "", excerpt: str = "", tag: str = "") -> Brief:
+        shown = map(printable, (short(source_of(event.labels)), text, excerpt, short(tag)))
+        return Brief(event.seq, round(event.time, 4), key, role, *shown)
+
+    if kind in REPLIES:
+        return brief("reply", tag=data.get("outcome", "ok"))
+    if kind == events.FAULT_DELIVERED or (kind == events.FAULT_SKIPPED and event.call):
+        return brief("part")
+    if kind == "tool.describe":
+        key = f"tools {event.labels.get('session')} {event.time:.1f}"  # those of one list come together
+        return brief("tool", "was given new definitions", tag=event.target)
+    if words := note_in(event):
+        return brief("note", short(words, 300))
+    if not (is_notable(event) or kind == events.MCP_REQUEST):
+        return None
+    moment = moment_of(event, 0.0)
+    if kind in (events.FAULT_FIRED, events.FAULT_PLANNED):
+        return brief("fault", moment.text, tag=data["rule"] + " (dry run)" * (kind == events.FAULT_PLANNED))
+    return brief("call" if kind in CALLS else "other", moment.text, moment.excerpt)
+
+
+def note_in(event: Event) -> str | None:
+    """What happened to the run itself."""
+    if event.kind == events.RUN_CONTROLLED:
+        return _COMMANDS.get(event.data["verb"], "{}").format(event.target).strip()
+    if event.kind == events.FAULT_SKIPPED:
+        return f"{event.data['rule']} was skipped: {event.data['reason']}"
+    return str(event.data["reason"]) if event.kind == events.RUN_GAP else None
