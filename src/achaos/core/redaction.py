@@ -105,9 +105,11 @@ class Redactor:
             return False
         if self._patterns:
             return True
-        found_in = blob.lower().__contains__
+        lowered = blob.lower()
+        found_in = lowered.__contains__
         return (
-            any(map(found_in, _HINTS))
+            # Nearly all model traffic has a field such as `max_tokens`, and no such name marks a secret.
+            any(map(lowered.replace(b'_tokens":', b'":').__contains__, _HINTS))
             or any(map(found_in, self._told.traces.values()))
             or any(map(found_in, self._seen.traces.values()))
             or _ESCAPED_ASCII.search(blob) is not None
