@@ -58,6 +58,11 @@ class Recorder:
             self._database = store.connect_for_writing(None)
             self.fail(error)
 
+    @property
+    def is_behind(self) -> bool:
+        """Recording may soon have to store, so an event loop should do it from a thread."""
+        return self._backlog > _BACKLOG_LIMIT // 2
+
     def record(
         self,
         kind: str,
