@@ -28,6 +28,7 @@ Row = tuple[str, str, float, str | None, bytes, bytes, bytes, str, str, int]
 _APPLICATION_ID = int.from_bytes(b"acha")
 _BUSY_SECONDS = 60
 _KEPT_LOG_BYTES = 8 << 20  # the write-ahead log grows while a report is read, and shrinks back to this
+_BLOB_COLUMNS = (4, 5, 6)
 _ROWS_AT_ONCE = 64  # 640 values; old SQLites allow 999
 _ROW = "(?,?,?,?,?,?,?,?,?,?,NULL)"
 _INSERT_ONE = f"INSERT INTO events VALUES {_ROW}"
@@ -119,8 +120,17 @@ def insert(database: sqlite3.Connection, rows: Sequence[Row]) -> None:
     # Each statement gives up the GIL and must win it back from the traffic, so there should be few.
     whole = len(rows) - len(rows) % _ROWS_AT_ONCE
     for start in range(0, whole, _ROWS_AT_ONCE):
-        database.execute(_INSERT_MANY, tuple(chain.from_iterable(rows[start : start + _ROWS_AT_ONCE])))
+        database.execute(_INSERT_MANY, _values(rows[start : start + _ROWS_AT_ONCE]))
     database.executemany(_INSERT_ONE, rows[whole:])
+
+
+def _values(rows: Sequence[Row]) -> list[Any]:
+    values: list[Any] = list(chain.from_iterable(rows))
+    width = len(rows[0])
+    for column in _BLOB_COLUMNS:
+        # sqlite3 binds a bytearray at once, but first searches for an adapter for each `bytes`.
+        values[column::width] = map(bytearray, values[column::width])
+    return values
 
 
 def size(database: sqlite3.Connection) -> int:
