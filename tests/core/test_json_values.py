@@ -1,0 +1,47 @@
+import copy
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from achaos.core import jsontext, paths
+
+keys = st.sampled_from(["a", "b", "0", "1", "-1"])
+values = st.recursive(
+    st.none() | st.integers() | st.floats(allow_nan=False) | st.text(st.characters()),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@pytest.mark.parametrize(
+    "text", [b"[1.0,1.10,1e400,1E2,-0.0,1e-7]", b"[NaN,1.50]", b'["\\ud800",2.50]', b"1" * 40]
+)
+def test_spelling_survives_a_rewrite(text):
+    assert jsontext.dumps(jsontext.loads(text)) == text
+
+
+@given(values)
+def test_it_reads_what_the_standard_library_does(value):
+    text = json.dumps(value)
+    assert json.loads(jsontext.dumps(jsontext.loads(text))) == json.loads(text)
+
+
+def test_nesting_past_all_reason_is_an_ordinary_error():
+    with pytest.raises(ValueError, match="nested"):
+        jsontext.loads(b"[" * 100_000)
+
+
+@given(values, st.lists(keys, min_size=1, max_size=3).map(tuple))
+def test_a_path_is_set_or_nothing_changes_and_the_original_is_left_alone(value, path):
+    before = copy.deepcopy(value)
+    changed = paths.put(value, path, "new")
+    assert paths.get(changed, path) == "new" or changed == value
+    assert (paths.put(value, path, paths.MISSING) == value) == (paths.get(value, path) is paths.MISSING)
+    assert value == before
+
+
+@given(st.text())
+def test_any_text_is_a_path(text):
+    assert paths.get(5, paths.split(text)) is paths.MISSING
