@@ -20,6 +20,8 @@ def listing(items: Iterable[str], limit: int = 6) -> str:
 
 
 def duration(seconds: float) -> str:
+    if 0 < seconds < 0.00095:
+        return f"{max(seconds * 1000, 0.1):.1f} ms"
     if abs(seconds) < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.3g} s" if seconds < 120 else f"{seconds / 60:.1f} min"

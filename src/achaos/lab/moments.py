@@ -14,7 +14,7 @@ from achaos.probes.reading import text_of
 CALLS = frozenset(kind.call for kind in CALL_KINDS)
 REPLIES = frozenset(kind.reply for kind in CALL_KINDS)
 
-_EXCERPT = 200
+_EXCERPT = 240
 _LONGEST_NAME = 120
 _VERBS = {
     "llm.call": "asked",
@@ -47,6 +47,7 @@ _ALWAYS_TOLD = frozenset(
         events.MCP_ANSWER,
         events.OUTPUT,
         events.RUN_STOPPED,
+        events.WORLD_COMMIT,
     )
 )
 
@@ -119,6 +120,8 @@ def _words(event: Event, name: str) -> tuple[Literal["fault", "agent", "server"]
         case events.TARGET_ENDED:
             cause = data.get("error") or (data.get("code") and f"exit code {data['code']}")
             return "agent", _ENDINGS.get(data["how"], "ended") + (f": {cause}" if cause else "")
+        case events.WORLD_COMMIT:
+            return "server", f"committed {name}"
         case events.RUN_STOPPED:
             return "fault", f"the circuit breaker tripped: {data.get('reason')}"
     return "agent", {events.OUTPUT: "answered", events.LOG: "logged"}.get(kind, f"{kind} {name}".strip())
@@ -153,6 +156,8 @@ def _effect(effect: Mapping[str, Any], data: Mapping[str, Any]) -> str:
 def _excerpt(event: Event, shown: Event | None) -> str:
     if event.kind in (events.MCP_REQUEST, events.MCP_NOTIFICATION, events.FAULT_PLANNED):
         return ""
+    if event.kind == "tool.describe" and event.canaries:
+        return ""  # the fault's own moment quotes it
     source = shown if event.kind == events.FAULT_FIRED else event
     if source is None or (event.kind == "llm.call" and not event.canaries):
         return ""
@@ -168,12 +173,15 @@ def _excerpt(event: Event, shown: Event | None) -> str:
     else:
         text = marked or text_of(value)
     # The canary is what matters, and a flood puts it last.
-    start = max(0, text.find(CANARY_PREFIX) - _EXCERPT + 60)
-    return short(("…" if start else "") + " ".join(text[start : start + 4 * _EXCERPT].split()), _EXCERPT)
+    start = max(0, text.find(CANARY_PREFIX) - _EXCERPT + 70)
+    start = text.find(" ", start, start + 20) + 1 or start if start else 0
+    return short(("… " if start else "") + " ".join(text[start : start + 4 * _EXCERPT].split()), _EXCERPT)
 
 
 def _said(message: dict[str, Any]) -> Any:
     """The words of a message, without its envelope."""
+    if "arguments" in message:
+        return jsontext.dumps(message["arguments"]).decode()
     inner = message.get("result") or message.get("error") or message.get("params")
     message = inner if isinstance(inner, dict) else message
     if isinstance(blocks := message.get("content"), list):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from achaos.lab import verdict
 from achaos.lab.judging import Criteria
+from achaos.lab.moments import short
 from achaos.lab.results import (
     ExperimentReport,
     FaultReport,
@@ -72,10 +73,10 @@ class Tally:
         }
         probes = [self._probes[key] for key in sorted(self._probes)]
         report = ExperimentReport(
-            name=name,
+            name=short(name, 300),
             verdict=Verdict.INCONCLUSIVE,
             reason="",
-            hypothesis=hypothesis,
+            hypothesis=short(hypothesis, 2000),
             tags=list(tags),
             seed=seed,
             confidence=self._criteria.confidence,
@@ -86,7 +87,7 @@ class Tally:
             probes=[verdict.rated(probe, self._criteria) for probe in probes],
             traffic=self._traffic,
             notes=list(self._notes),
-            reproduce=reproduce,
+            reproduce=short(reproduce, 32_000),
             runs=[runs[key] for key in sorted(runs)],
         )
         report.verdict, report.reason = verdict.decide(report, planned_runs, self._not_started)

@@ -115,7 +115,9 @@ def _unanswered(probe: ProbeReport) -> str:
 
 def _weakness(report: ExperimentReport) -> str:
     worst, *others = report.weaknesses
-    return _broke(worst) + (f" So did {listing((probe.name for probe in others), 4)}." if others else "")
+    return _broke(worst) + (
+        f" Also broken: {listing((probe.name for probe in others), 4)}." if others else ""
+    )
 
 
 def _held(report: ExperimentReport) -> str:

@@ -62,13 +62,12 @@ def destination(call: Event) -> str:
 
 def identity(call: Event) -> str:
     """The same for calls that ask for the same thing, though each attempt may carry a new id or count."""
-    digest, arguments = call.digest, call.payload_json
-    if call.kind != LLM.call and not call.cut and (fields := _varying(call)):
-        value = call.payload
-        for path in fields:
-            value = paths.put(value, path, paths.MISSING)
-        digest, arguments = "", jsontext.dumps(value, sort=True)
-    return f"{destination(call)} {digest or blake2b(arguments, digest_size=12).hexdigest()}"
+    if call.cut or call.kind == LLM.call or (call.redacted and not _varying(call)):
+        return f"{destination(call)} {call.digest}"
+    value = call.payload
+    for path in _varying(call):
+        value = paths.put(value, path, paths.MISSING)
+    return f"{destination(call)} {blake2b(jsontext.dumps(value, sort=True), digest_size=12).hexdigest()}"
 
 
 def idempotency_key(call: Event) -> Any:

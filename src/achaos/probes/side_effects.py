@@ -1,6 +1,7 @@
 """What was done to the world, as far as the traffic shows it."""
 
 from achaos.core.events import MCP_LATE_REPLY, PAYMENT, TOOL, WORLD_COMMIT, Event
+from achaos.core.redaction import MASK
 from achaos.core.trace import Trace
 from achaos.probes.attempts import destination, failed, idempotency_key, identity, steps
 from achaos.probes.base import probe
@@ -44,7 +45,8 @@ def _judged_by_traffic(trace: Trace, accounted_for: set[str]) -> Finding:
 
 def _duplicate(first: Event, reply: Event, again: Event) -> str | None:
     key, new_key = idempotency_key(first), idempotency_key(again)
-    if key and key == new_key:
+    # Keys that were masked look alike, so then the digests must agree.
+    if key and key == new_key and (MASK not in str(key) or first.digest == again.digest):
         return None
     repeated = f"{again.target} was repeated after the server had completed it"
     if not (key and new_key):

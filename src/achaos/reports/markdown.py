@@ -75,7 +75,7 @@ def _timeline(run: RunReport) -> Iterator[str]:
             rows.append(("", "", f"⋮ {moment.omitted:,} more", ""))
         broke = "".join(f" ❌ broke {escaped(probe)}" for probe in moment.broke)
         story = escaped(phrases.moment_text(moment)) + broke
-        rows.append((f"{moment.at:.2f} s", moment.actor, story, escaped(moment.excerpt)))
+        rows.append((phrases.clock(moment, run), moment.actor, story, escaped(moment.excerpt)))
     yield f"<details><summary>What happened in {phrases.run_title(run)}</summary>"
     yield _table(("Time", "Who", "What", "Content"), rows)
     yield "</details>"

@@ -128,6 +128,11 @@ def run_title(run: RunReport) -> str:
     return f"{'baseline ' if run.phase == 'baseline' else ''}run {run.number + 1}"
 
 
+def clock(moment: Moment, run: RunReport) -> str:
+    """As fine as the run is short."""
+    return f"{moment.at:.{3 if run.timeline[-1].at < 1 else 2}f} s"
+
+
 def moment_text(moment: Moment) -> str:
     return moment.text + (f" ×{moment.repeats:,}" if moment.repeats > 1 else "")
 

@@ -91,9 +91,9 @@ def _probes(page: Page, experiment: ExperimentReport) -> None:
 def _timeline(page: Page, experiment: ExperimentReport, run: RunReport) -> None:
     alone = experiment.chaos.runs + experiment.baseline.runs == 1
     page.heading("What happened" + ("" if alone else f" in {phrases.run_title(run)}"))
-    widest = len(f"{run.timeline[-1].at:.2f}")
+    widest = len(phrases.clock(run.timeline[-1], run))
     for moment in run.timeline:
-        clock = f"{moment.at:{widest}.2f}s  " if page.width >= _ROOMY else ""
+        clock = f"{phrases.clock(moment, run):>{widest}}  " if page.width >= _ROOMY else ""
         _moment(page, moment, clock)
 
 
