@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from achaos.core import plugins
 from achaos.core.errors import UserError
 from achaos.core.printable import printable
 from achaos.version import VERSION
@@ -45,6 +46,10 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
+    plugin: Annotated[  # here for the help: `dispatch` takes it out, wherever it stands
+        list[str] | None,
+        typer.Option(metavar="MODULE", help="Import your own faults and probes. It works with any command."),
+    ] = None,
 ) -> None:
     """Chaos engineering for AI agents, done on the wire."""
 
@@ -69,10 +74,27 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def dispatch(arguments: list[str]) -> None:
-    asked = arguments[0] if arguments and arguments[0] in COMMANDS else None
-    split = arguments.index("--") if asked in TAKE_A_COMMAND and "--" in arguments else len(arguments)
     try:
+        arguments = _without_plugins(arguments)
+        asked = arguments[0] if arguments and arguments[0] in COMMANDS else None
+        if asked in ("faults", "probes", "schema"):
+            plugins.load_installed()
+        split = arguments.index("--") if asked in TAKE_A_COMMAND and "--" in arguments else len(arguments)
         build(asked)(arguments[:split], prog_name="achaos", obj=arguments[split + 1 :])
     except UserError as error:
         print(f"achaos: {printable(str(error), multiline=True)}", file=sys.stderr)
         sys.exit(error.exit_code)
+
+
+def _without_plugins(arguments: list[str]) -> list[str]:
+    """Load each `--plugin` before `--`, and give the other arguments."""
+    rest, words = [], iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag == "--plugin":
+            if not (source := value if equals else next(words, "")):
+                raise UserError("--plugin needs a module or a .py file.")
+            plugins.load(source)
+        else:
+            rest += [word, *words] if word == "--" else [word]
+    return rest

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from achaos.core import jsontext
+from achaos.core import jsontext, plugins
 from achaos.core.errors import UserError
 from achaos.core.events import RUN_JOINED
 from achaos.core.prices import Prices
@@ -29,7 +29,11 @@ def inviting(run: Run) -> Iterator[None]:
     """The stored plan is redacted, which could change what a fault does. This copy lasts only for the block."""
     assert run.options.folder is not None
     file = run.options.folder / _INVITATION
-    said = run.description() | {"redact": run.options.redact, "redact_patterns": run.options.redact_patterns}
+    said = run.description() | {
+        "plugins": plugins.named_by_user,
+        "redact": run.options.redact,
+        "redact_patterns": run.options.redact_patterns,
+    }
     try:
         with open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as invitation:
             invitation.write(jsontext.dumps(said))
@@ -59,6 +63,8 @@ def join(folder: str) -> Run | None:
 
 def joined(folder: Path) -> Run:
     said, faults, problems = _plan_in(folder), [], []
+    for module, beside in said.get("plugins", {}).items():
+        plugins.load(module, beside)
     for rule in said["rules"]:
         try:
             faults.append(parse_fault({key: value for key, value in rule.items() if key != "points"}))

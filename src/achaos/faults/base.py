@@ -12,10 +12,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import PrivateAttr
 
-from achaos.core import seeding
+from achaos.core import plugins, seeding
 from achaos.core.content import Content
 from achaos.core.effects import Effect, Replace, Skip
-from achaos.core.errors import UserError, did_you_mean
 from achaos.core.events import Point
 from achaos.core.fields import Settings, plain_name
 from achaos.faults.trigger import Trigger
@@ -144,9 +143,4 @@ def catalog() -> Mapping[str, type[Fault]]:
 
 
 def named(name: str) -> type[Fault]:
-    known = catalog()
-    found = known.get(plain_name(name))
-    if found is None:
-        hint = did_you_mean(plain_name(name), known) or " `achaos faults` lists them."
-        raise UserError(f"There is no fault {name!r}.{hint}")
-    return found
+    return plugins.look_up(catalog(), plain_name(name), "fault")

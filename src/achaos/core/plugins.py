@@ -1,0 +1,57 @@
+"""Users' own faults and probes. Importing their module is what registers them."""
+
+import os
+import sys
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import TypeVar
+
+from achaos.core.errors import UserError, did_you_mean
+
+Kind = TypeVar("Kind")
+
+ENTRY_POINT_GROUP = "achaos.plugins"
+
+named_by_user: dict[
+    str, str
+] = {}  # module: the folder that it was looked for in. A run's other processes need both
+
+
+def load(source: str, folder: str | None = None) -> None:
+    """`source` is a module's name or a `.py` file."""
+    module, folder = source, folder or os.getcwd()
+    if source.endswith(".py"):
+        if not os.path.isfile(source):
+            raise UserError(f"There is no plugin file {source}.")
+        module, folder = Path(source).stem, str(Path(source).absolute().parent)
+    if folder not in sys.path:
+        sys.path.append(folder)
+    _import(module)
+    named_by_user[module] = folder
+
+
+@cache
+def load_installed() -> None:
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        _import(entry.module)
+
+
+def look_up(known: Mapping[str, Kind], name: str, noun: str) -> Kind:
+    """Installed plugins are searched only for a name that is not built in, since that takes time."""
+    if name not in known:
+        load_installed()
+    if name not in known:
+        hint = did_you_mean(name, known) or f" `achaos {noun}s` lists them, and --plugin adds your own."
+        raise UserError(f"There is no {noun} {name!r}.{hint}")
+    return known[name]
+
+
+def _import(module: str) -> None:
+    try:
+        import_module(module)
+    except Exception as error:
+        raise UserError(f"Cannot import the plugin {module}: {type(error).__name__}: {error}.") from None
