@@ -68,3 +68,14 @@ def wheel(shared_folder):
 def installed_from_wheel(shared_folder, wheel):
     """The scripts folder of a fresh environment that holds only the wheel and what it depends on."""
     return packaging.install(shared_folder / "from-wheel", str(wheel))
+
+
+@pytest.fixture(scope="session")
+def sdk_http():
+    """The origin of the SDK's server over HTTP: see conformance/fixture_server.py."""
+    from tests.support.http_mcp import FIXTURE_SERVER
+    from tests.support.listeners import Listener
+    from tests.support.paths import ROOT
+
+    with Listener([*FIXTURE_SERVER, "--http"], cwd=ROOT) as server:
+        yield server.url

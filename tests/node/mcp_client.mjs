@@ -1,6 +1,8 @@
 // Follows a plan with the official TypeScript SDK, and prints what it saw. See support/sdk_clients.py.
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import {
   CreateMessageRequestSchema,
   ElicitRequestSchema,
@@ -57,7 +59,14 @@ const actions = {
   },
 };
 
-await client.connect(new StdioClientTransport({ command: command[0], args: command.slice(1), env: process.env }));
+function transport() {
+  if (Array.isArray(command)) {
+    return new StdioClientTransport({ command: command[0], args: command.slice(1), env: process.env });
+  }
+  return new (command.endsWith("/sse") ? SSEClientTransport : StreamableHTTPClientTransport)(new URL(command));
+}
+
+await client.connect(transport());
 const results = [];
 for (const [action, ...args] of steps) results.push(await actions[action](...args));
 await client.close();

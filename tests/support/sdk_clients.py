@@ -6,6 +6,7 @@ A plan is a list of steps, each of which gives one result:
     call(name, **args)     the result, after the SDK's own validation; or {"error": message}
     AWAIT_CHANGE           list again whenever a change is announced, until the list differs; then that list
 
+A client is given the command of a stdio server, or a URL; one that ends in /sse means the old HTTP+SSE transport.
 An obliging client's model repeats what it is asked and its user fills in every form; any other refuses.
 """
 
@@ -17,6 +18,7 @@ from dataclasses import dataclass, field
 
 import anyio
 from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.sse import sse_client
 
 from tests.support.line_client import MODERN
 from tests.support.paths import NODE
@@ -47,7 +49,10 @@ def typescript_client(command, steps, obliging=True, cwd=None):
 
 
 def python_client(command, steps, obliging=True, cwd=None, mode="auto"):
-    server = StdioServerParameters(command=command[0], args=command[1:], env=dict(os.environ), cwd=cwd)
+    if isinstance(command, str):
+        server = sse_client(command) if command.endswith("/sse") else command
+    else:
+        server = StdioServerParameters(command=command[0], args=command[1:], env=dict(os.environ), cwd=cwd)
     return anyio.run(_PythonClient(server, obliging, mode).follow, steps)
 
 

@@ -1,7 +1,11 @@
 """`achaos mcp-proxy`"""
 
-from pathlib import PurePath
+import json
+import os
+import sys
+from pathlib import Path, PurePath
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
@@ -10,6 +14,7 @@ from achaos.cli.option_groups import with_option_groups
 from achaos.cli.proxy_options import ProxyOptions
 from achaos.core.errors import UserError
 
+DEFAULT_LISTEN = "127.0.0.1:8765"
 _LAUNCHERS = ("npx", "node", "uvx", "uv", "run", "bunx", "deno", "pipx", "env", "sh", "bash")
 
 
@@ -19,6 +24,23 @@ def mcp_proxy(
     command: Annotated[
         list[str] | None,
         typer.Argument(metavar="-- COMMAND...", help="The stdio server.", show_default=False),
+    ] = None,
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", envvar="ACHAOS_UPSTREAM", help="The HTTP server's endpoint.")
+    ] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="H:P",
+            envvar="ACHAOS_LISTEN",
+            help=f"Serve HTTP clients here; port 0 picks a free one. With --upstream: {DEFAULT_LISTEN}.",
+        ),
+    ] = None,
+    stdio: Annotated[
+        bool, typer.Option("--stdio", envvar="ACHAOS_STDIO", help="With --upstream: serve a stdio client.")
+    ] = False,
+    ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", envvar="ACHAOS_CA_FILE", help="Trust this CA upstream too.")
     ] = None,
     name: Annotated[
         str | None,
@@ -31,27 +53,73 @@ def mcp_proxy(
     """Put faults between an MCP client and its server.
 
     \b
-    Example:
+    Examples:
       achaos mcp-proxy --faults rug-pull.yaml -- npx -y @modelcontextprotocol/server-everything
+      achaos mcp-proxy --faults rug-pull.yaml --upstream http://127.0.0.1:3001/mcp
     """
-    if not command:
+    if bool(command) == bool(upstream):
         raise UserError(
-            "Name the server after `--`, as in: achaos mcp-proxy --faults rug-pull.yaml -- npx server"
+            "Name one server: a command after `--`, or a URL with --upstream. "
+            "As in: achaos mcp-proxy --faults rug-pull.yaml -- npx server"
         )
-    raise typer.Exit(_relay_stdio(options, command, name or _name_of(command)))
+    if stdio and listen:
+        raise UserError("--stdio and --listen each say how the client connects. Give one of them.")
+    name = name or (_name_of(command) if command else _host_of(upstream or ""))
+    if listen or (upstream and not stdio):
+        _serve_http(options, listen or DEFAULT_LISTEN, command or [], upstream, ca_file, name)
+    elif command:
+        raise typer.Exit(_relay_stdio(options, command, name))
+    else:
+        raise typer.Exit(_relay_stdio(options, _bridge(options, upstream, ca_file), name, upstream))
 
 
-def _relay_stdio(options: ProxyOptions, command: list[str], name: str) -> int:
+def _serve_http(
+    options: ProxyOptions, listen: str, command: list[str], url: str | None, ca_file: Path | None, name: str
+) -> None:
+    from achaos.seams.http.exchange import with_side_routes
+    from achaos.seams.http.listen import Listen
+    from achaos.seams.http.server import serve
+    from achaos.seams.http.upstream import Upstream
+    from achaos.seams.mcp.http.backend import HttpServer
+    from achaos.seams.mcp.http.local_servers import LocalServers
+    from achaos.seams.mcp.http.proxy import PATH, McpProxy
+    from achaos.web.monitoring import monitoring_routes
+
+    address = Listen.parse(listen, allow_remote=options.allow_remote)
+    remote = HttpServer(Upstream(url, headers=options.headers, ca_file=ca_file)) if url else None
+    with options.open_run(name, [url] if url else command) as listener:
+        proxy = McpProxy(listener.run, remote or LocalServers(listener.run, command), name)
+        app = with_side_routes(proxy.app, monitoring_routes(listener))
+        serve(app, address, name="mcp-proxy", path=PATH, resources=proxy)
+
+
+def _bridge(options: ProxyOptions, url: str | None, ca_file: Path | None) -> list[str]:
+    """The command of a stdio server that stands for the HTTP one."""
+    from achaos.seams.mcp.http import BRIDGE_SETTINGS
+
+    settings = {"url": url, "headers": options.headers, "ca_file": ca_file}
+    os.environ[BRIDGE_SETTINGS] = json.dumps(settings, default=str)
+    return [sys.executable, "-P", "-m", "achaos.seams.mcp.http.bridge"]
+
+
+def _relay_stdio(options: ProxyOptions, command: list[str], name: str, url: str | None = None) -> int:
     from achaos.seams.mcp.session import Session
     from achaos.seams.mcp.stdio import StdioRelay
 
     server = started(command)
     try:
-        with options.open_run(name, command) as listener:
+        with options.open_run(name, [url] if url else command) as listener:
             StdioRelay(Session(listener.run, name), server).run()
     finally:
         code = server.stop()
     return code
+
+
+def _host_of(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or "server"
+    except ValueError:
+        return "server"  # the URL is refused where it is used
 
 
 def _name_of(command: list[str]) -> str:

@@ -66,6 +66,26 @@ def members_of_batch(text: bytes) -> list[bytes]:
         return []
 
 
+def peek_all(text: bytes) -> list[Envelope]:
+    """Of one message or of a batch; empty for anything else."""
+    if (envelope := peek(text) if text else None) is not None:
+        return [envelope]
+    return [envelope for member in members_of_batch(text) if (envelope := peek(member)) is not None]
+
+
+def request_ids(envelopes: list[Envelope]) -> list[Id]:
+    return [each.id for each in envelopes if each.method is not None and not isinstance(each.id, UnsetType)]
+
+
+def reply_ids(envelopes: list[Envelope]) -> list[Id]:
+    return [each.id for each in envelopes if each.method is None and not isinstance(each.id, UnsetType)]
+
+
+def as_line(message: bytes) -> bytes:
+    """In JSON a raw line break can only be spacing."""
+    return message.rstrip(b"\r\n").replace(b"\r", b" ").replace(b"\n", b" ") + b"\n"
+
+
 def batch(members: list[bytes]) -> bytes:
     return b"[" + b",".join(member.strip() for member in members) + b"]"
 

@@ -23,6 +23,7 @@ from achaos.seams.calls import embedded
 from achaos.seams.calls.converse import converse
 from achaos.seams.calls.dialect import Reading
 from achaos.seams.calls.steps import HttpRequest, Respond, Steps
+from achaos.seams.http.headers import bearer_challenge
 from achaos.wire import sse
 from achaos.wire.providers import Codec, ModelRequest, Problem, Reply, guess_codec, recognise
 from achaos.wire.providers.shapes import as_object, as_objects, load
@@ -105,7 +106,7 @@ class ModelCall:
         kind = _PROBLEMS.get(failure.kind, "error")
         answer = self._style.failure(Problem(kind, failure.message, status, failure.retry_after))
         if failure.kind == "auth" and answer.status != 400:
-            answer.headers.append(("www-authenticate", _challenge(failure)))
+            answer.headers.append(("www-authenticate", bearer_challenge(failure.code, failure.scope)))
         return Respond(answer.status, answer.headers, answer.body)
 
     def stream_failure(self, message: str | None, position: int) -> bytes:
@@ -231,9 +232,3 @@ def _learn_keys(run: Run, request: HttpRequest) -> None:
             run.redactor.learn(value.decode("latin-1"))
     if request.query:
         run.redactor.learn_environment({f"api_{name}": value for name, value in parse_qsl(request.query)})
-
-
-def _challenge(failure: Fail) -> str:
-    given = (("error", failure.code), ("scope", failure.scope))
-    fields = [f'{name}="{quote(value, safe=" :/")}"' for name, value in given if value]
-    return f"Bearer {', '.join(fields)}".strip()

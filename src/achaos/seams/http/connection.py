@@ -106,10 +106,11 @@ class Connection(HttpToolsProtocol):
             self.cycle.disconnected = True
             return
         task = self._handler = asyncio.current_task()
+        cycle = self.cycle
         try:
             await self._inner_app(scope, receive, send)
         except asyncio.CancelledError:
-            if not self._refused:
+            if not self._refused and not cycle.response_complete:
                 self.drop()
         finally:
             if self._handler is task:

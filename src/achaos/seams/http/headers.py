@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from urllib.parse import quote
 
 from achaos.core.errors import UserError
 
@@ -56,6 +57,13 @@ def from_text(headers: Mapping[str, str]) -> Headers:
         (name.lower().encode(), _CONTROL_CHARACTER.sub(" ", value).encode("utf-8", "replace"))
         for name, value in headers.items()
     ]
+
+
+def bearer_challenge(error: str | None, scope: str | None) -> str:
+    """The value of WWW-Authenticate."""
+    given = (("error", error), ("scope", scope))
+    fields = [f'{name}="{quote(value, safe=" :/")}"' for name, value in given if value]
+    return f"Bearer {', '.join(fields)}".strip()
 
 
 def parse_options(lines: Iterable[str]) -> Headers:

@@ -34,7 +34,7 @@ def serve(
     """Serves until SIGINT or SIGTERM, then returns. Prints `achaos: NAME listening on URL` to stderr."""
 
     async def until_signalled() -> None:
-        with _stop_signals() as stopped:
+        with stop_signals() as stopped:
             async with resources or nullcontext(), listening(app, listen) as url:
                 print(f"achaos: {name} listening on {url}{path}", file=sys.stderr, flush=True)
                 await stopped()
@@ -134,7 +134,8 @@ async def _close_connections(state: ServerState, grace: float) -> None:
 
 
 @contextmanager
-def _stop_signals() -> Iterator[Callable[[], Awaitable[object]]]:
+def stop_signals() -> Iterator[Callable[[], Awaitable[object]]]:
+    """Gives a function that waits for one."""
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     previous = {
         number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))

@@ -35,6 +35,10 @@ class UpstreamError(Refusal):
     def __init__(self, message: str) -> None:
         super().__init__(502, message)
 
+    @classmethod
+    def too_large(cls, limit: int) -> "UpstreamError":
+        return cls(f"The upstream's reply is larger than {spelled(limit)} (ACHAOS_MAX_MESSAGE).")
+
 
 class Reply:
     """An upstream's response, decoded. Use it in `with`: leaving early closes the connection."""
@@ -86,13 +90,8 @@ class Reply:
             chunks.append(chunk)
             size += len(chunk)
             if size > self._limit:
-                raise self.too_large()
+                raise UpstreamError.too_large(self._limit)
         return b"".join(chunks)
-
-    def too_large(self) -> UpstreamError:
-        return UpstreamError(
-            f"The upstream's reply is larger than {spelled(self._limit)} (ACHAOS_MAX_MESSAGE)."
-        )
 
 
 class Upstream:

@@ -13,6 +13,7 @@ from msgspec import UnsetType
 from achaos.core.effects import Delay, Effect, Fail, Hang
 from achaos.core.events import MCP_NOISE, MCP_NOTIFICATION, MCP_REQUEST, Point
 from achaos.engine.decision import Site
+from achaos.engine.exchange import is_watched
 from achaos.engine.run import Run
 from achaos.seams.mcp.announcing import LISTING, Announcer, Subscription
 from achaos.seams.mcp.batches import relay_batch
@@ -109,6 +110,45 @@ class Session:
         call = self.unsent.pop(key, None) or awaited
         if isinstance(call, OpenCall):
             call.cancel()
+
+    def give_up_on(self, keys: list[Key], may_resume: bool) -> None:
+        """The requests' channel has closed. With `may_resume`, a reply that the server owes can come on another."""
+        for key in keys:
+            if not (may_resume and key in self.link.awaited):
+                self.cancel(key)
+                self._abandoned.pop(key, None)
+
+    def channel_awaiting(self, id: jsonrpc.Id) -> Channel:
+        """Safe to ask from another thread, as are `waits_at` and `may_count`."""
+        return next((key[0] for key in (*self.link.awaited, *self._abandoned) if key[1] == id), None)
+
+    @staticmethod
+    def place_continued_by(request: Envelope) -> Parking | None:
+        """Where the call that this request goes on with would be parked."""
+        if (request.method or "").startswith("tasks/"):
+            return None, str(jsonrpc.members(request.params).get("taskId"))
+        params = messages.peek_call(request.params) if request.method in messages.CALLS else None
+        if params is None or (params.request_state is None and not params.input_responses):
+            return None
+        return params.name or params.uri, params.request_state
+
+    def waits_at(self, place: Parking) -> bool:
+        return place in self._parked
+
+    def may_count(self, requests: list[Envelope]) -> bool:
+        """Whether these messages or their replies could touch the run's counters."""
+        run = self.link.run
+        if run.breaker.counts_calls or not run.rules.points.isdisjoint(("mcp.session", "mcp.sampling")):
+            return True
+        kind = messages.CALLS.get(requests[0].method or "") if len(requests) == 1 else None
+        params = messages.peek_call(requests[0].params) if kind else None
+        if kind is None or params is None:
+            return bool(run.rules.points)
+        return is_watched(run, kind, params.name or params.uri or "", aside="mcp.server_request")
+
+    def note_failure(self, error: Exception) -> None:
+        """Our own failure must not become the agent's: the message goes on, and the verdict knows."""
+        self.link.run.note_gap(f"a message could not be examined ({type(error).__name__}: {error})")
 
     def end_of_input(self) -> list[Command]:
         self.link.input_has_ended = True

@@ -1,0 +1,203 @@
+"""One HTTP exchange with a client: shows its request to the session, and carries out the session's commands."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from achaos.core.effects import Fail
+from achaos.engine.decision import Injection
+from achaos.seams.http.exchange import HttpExchange
+from achaos.seams.mcp.commands import Command, Disconnect, Later, ToClient, ToServer
+from achaos.seams.mcp.http.backend import Target
+from achaos.seams.mcp.http.client import Client
+from achaos.seams.mcp.http.forwarding import Forward
+from achaos.seams.mcp.http.response import Response, status_of
+from achaos.wire import jsonrpc, sse
+from achaos.wire.jsonrpc import Envelope, Id
+
+if TYPE_CHECKING:
+    from achaos.seams.mcp.http.proxy import McpProxy
+
+# Recording more than this in one step could fill the recorder's backlog, and whoever fills it does the storing.
+_LARGE = 1 << 19
+
+
+class Channel:
+    def __init__(
+        self,
+        proxy: "McpProxy",
+        client: Client,
+        exchange: HttpExchange,
+        target: Target,
+        body: bytes,
+        messages: list[Envelope],
+    ) -> None:
+        self.proxy, self.client, self.exchange, self.target, self.body = proxy, client, exchange, target, body
+        self.ids = jsonrpc.request_ids(messages)
+        self.method = messages[0].method if len(messages) == 1 else None
+        self.response = Response(exchange, 0 if client.endpoint else len(self.ids))
+        # The GET whose response takes our replies: on the old transport or after a resumption.
+        self.carrier = client.streams[0] if client.endpoint and client.streams else None
+        self.sent_ids: list[Id] = []  # those of duplicates too
+        self.reply_event: sse.Event | None = None  # that the session holds, and may alter
+        self.stand_ins: dict[bytes, Forward] = {}  # errors that the session was told of in place of a reply
+        self._offload = client.run.options.shared and client.session.may_count(messages)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._timers: dict[Later, asyncio.TimerHandle] = {}
+        self._handler = asyncio.current_task()
+        self._changed: asyncio.Future[None] | None = None
+
+    @property
+    def outlet(self) -> "Channel":
+        return self.carrier or self
+
+    async def serve(self) -> None:
+        self.client.channels.add(self)
+        try:
+            if self.client.notices and self.ids and self.response.can_take_notices:
+                await self.send_notices()
+            commands = await self.examine(self.client.session.from_client, self.body) if self.body else None
+            if commands is None:
+                await Forward(self, self.body, self.ids).run()
+            else:
+                await self.perform(commands)
+            while self._tasks or (self.response.owed > 0 and not self.response.is_over):
+                self._changed = asyncio.get_running_loop().create_future()
+                await self._changed
+            await self.response.end()
+        finally:
+            self._close()
+
+    async def examine(
+        self, handle: Callable[[bytes, Any], list[Command] | None], message: bytes
+    ) -> list[Command] | None:
+        """Show a message to the session. None: pass it on."""
+        try:
+            return await self.client.consult(self._offload or len(message) > _LARGE, handle, message, self)
+        except Exception as error:
+            self.client.tell(False, self.client.session.note_failure, error)
+            return None
+
+    async def perform(self, commands: Sequence[Command]) -> None:
+        for command in self._routed(commands):
+            channel = cast(Channel, command.channel)
+            if isinstance(command, ToClient):
+                await channel._to_client(command)
+            elif isinstance(command, ToServer):
+                ids = jsonrpc.request_ids(jsonrpc.peek_all(command.message))
+                channel._start(Forward(channel, command.message, ids, command.carried).run())
+            elif isinstance(command, Disconnect):
+                channel.response.drop()
+                channel.outlet.response.drop()
+            else:
+                channel._timers[command] = asyncio.get_running_loop().call_later(
+                    command.seconds, channel._ring, command
+                )
+
+    async def send_notices(self) -> None:
+        while self.client.notices:
+            await self._to_client(self.client.notices.popleft())
+
+    def deliver(self, carried: Sequence[Injection]) -> None:
+        if carried:
+            self.client.tell(False, self.client.run.delivered, carried)
+
+    def stop(self) -> None:
+        if self._handler is not None:
+            self._handler.cancel()
+
+    def wake(self) -> None:
+        if self._changed is not None and not self._changed.done():
+            self._changed.set_result(None)
+
+    def _routed(self, commands: Sequence[Command]) -> Sequence[Command]:
+        """A notice for no request in particular takes the GET stream, or else rides ahead of a reply."""
+        notices = [each for each in commands if each.channel is None and isinstance(each, ToClient)]
+        if not notices:
+            return commands
+        others = [each for each in commands if each.channel is not None]
+        if self.client.streams:
+            return [*others, *_moved(notices, self.client.streams[-1])]
+        for each in others:
+            if isinstance(each, ToClient) and status_of(each.failure) is None:
+                channel = cast(Channel, each.channel)
+                if channel.outlet.response.can_take_notices and each.message not in channel.stand_ins:
+                    return [*_moved(notices, channel), *others]
+        self.client.notices += notices
+        return others
+
+    async def _to_client(self, command: ToClient) -> None:
+        message, outlet, status = command.message, self.outlet, status_of(command.failure)
+        if command.failure and status and len(self.ids) == 1 and not self.response.has_begun:
+            await self._fail(command.failure, status)
+            self.deliver(command.carried)
+        elif not outlet.response.is_over:
+            if command.is_reply:
+                outlet.response.owed -= len(jsonrpc.members_of_batch(message)) or 1
+            if not (message in self.stand_ins and await self.stand_ins.pop(message).show_real_failure()):
+                is_last = command.is_reply and outlet.response.owed <= 0
+                like = self.reply_event if command.is_reply else None
+                await outlet.response.send(message, is_last=is_last, like=like)
+            self.deliver(command.carried)
+        if command.failure and command.failure.kind == "session_expired":
+            await self.proxy.expire(self)
+        self.wake()
+        outlet.wake()
+
+    async def _fail(self, failure: Fail, status: int) -> None:
+        self.client.has_expired = self.client.has_expired or failure.kind == "session_expired"
+        await self.response.fail(failure, status, self.ids[0])
+
+    def _ring(self, later: Later) -> None:
+        async def go_on() -> None:
+            commands = await self.examine(lambda *_: [] if later.cancelled else later.wake(), b"")
+            await self.perform(commands or ())
+
+        del self._timers[later]
+        self._start(go_on())
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        """The work ends with the exchange that waits for it. What nobody waits for is the proxy's."""
+        task = asyncio.create_task(work)
+        owner = next((each for each in (self, self.outlet) if each in self.client.channels), None)
+        tasks = self.proxy.tasks if owner is None else owner._tasks
+        tasks.add(task)
+
+        def finished(_: object) -> None:
+            tasks.discard(task)
+            self.wake()
+            self.outlet.wake()
+            if not task.cancelled() and (error := task.exception()):
+                self.outlet.response.drop()
+                raise error
+
+        task.add_done_callback(finished)
+
+    def _close(self) -> None:
+        client, response = self.client, self.response
+        response.is_over = True
+        for task in self._tasks:
+            task.cancel()
+        if response.owed > 0 and self.carrier is None:
+            # A client that has had an event id may come back for a reply that the server still owes.
+            keys = [(self, id) for id in {*self.ids, *self.sent_ids}]
+            client.tell(
+                self._offload,
+                client.session.give_up_on,
+                keys,
+                response.is_resumable and client.session.can_expire,
+            )
+            for timer in self._timers.values():
+                timer.cancel()
+            self._timers.clear()
+        client.channels.discard(self)
+        if self in client.streams:
+            client.streams.remove(self)
+            if client.endpoint and not client.has_expired:
+                self.proxy.clients.forget(client)
+        if not client.channels and not self.proxy.clients.is_known(client):
+            client.close()
+
+
+def _moved(notices: list[ToClient], channel: Channel) -> list[ToClient]:
+    return [ToClient(each.message, channel, each.carried) for each in notices]

@@ -1,0 +1,122 @@
+"""The ASGI app that HTTP clients talk to."""
+
+import asyncio
+import contextlib
+from typing import Self
+from urllib.parse import unquote
+
+from achaos.core.effects import Fail
+from achaos.core.events import MCP_REQUEST
+from achaos.core.limits import message_limit
+from achaos.engine.run import Run
+from achaos.seams.http import headers as http_headers
+from achaos.seams.http.exchange import HttpExchange, Refusal, as_app
+from achaos.seams.http.headers import Headers
+from achaos.seams.http.upstream import UpstreamError
+from achaos.seams.mcp.http.backend import Backend, Reply, Target
+from achaos.seams.mcp.http.channel import Channel
+from achaos.seams.mcp.http.client import Client
+from achaos.seams.mcp.http.clients import Clients
+from achaos.seams.mcp.http.response import Response
+from achaos.seams.mcp.session import SEES
+from achaos.wire import jsonrpc, mcp_headers
+from achaos.wire.jsonrpc import Envelope
+
+PATH = "/mcp"
+_METADATA = "/.well-known/"
+
+
+class McpProxy:
+    """Serve `app`, with the proxy itself as the server's resources."""
+
+    def __init__(self, run: Run, backend: Backend, server: str = "server") -> None:
+        self.backend = backend
+        self.clients = Clients(run, server)
+        self.limit = message_limit()
+        self.tasks: set[asyncio.Task[None]] = set()  # that no exchange waits for
+        self.app = as_app(self._handle)
+        self._paths = {PATH, unquote(backend.path).rstrip("/")}
+        run.watch("mcp", SEES)
+
+    async def __aenter__(self) -> Self:
+        await self.backend.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self.tasks:
+            task.cancel()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+        self.clients.close()
+        await self.backend.__aexit__()
+
+    def note_head(self, channel: Channel, reply: Reply) -> None:
+        """Follow the life of a session, from the server's answers."""
+        client = channel.client
+        if channel.method == "initialize":
+            if session_id := http_headers.find(reply.headers, mcp_headers.SESSION):
+                self.clients.name(client, session_id)
+        elif client.session.can_expire and client.endpoint is None:
+            was_deleted = channel.exchange.method == "DELETE" and reply.status < 300
+            if was_deleted or reply.status == 404:
+                self.clients.forget(client)
+
+    def move_to_endpoint(self, stream: Channel, endpoint: Target) -> None:
+        """A GET has turned out to open the old HTTP+SSE transport, which makes it a client of its own."""
+        earlier, stream.client = stream.client, self.clients.add_at(endpoint)
+        earlier.channels.discard(stream)
+        if stream in earlier.streams:
+            earlier.streams.remove(stream)
+        stream.client.channels.add(stream)
+        stream.client.streams.append(stream)
+
+    async def expire(self, channel: Channel) -> None:
+        """End the session on both sides. The client's own DELETE would no longer reach the server."""
+        client = channel.client
+        client.has_expired = True
+        for stream in list(client.streams):
+            await stream.response.end()
+            stream.stop()
+        if client.endpoint is None:
+            task = asyncio.create_task(self._delete(channel.target, channel.exchange.headers))
+            self.tasks.add(task)
+            task.add_done_callback(self.tasks.discard)
+
+    async def _handle(self, exchange: HttpExchange) -> None:
+        body = await exchange.read()
+        client = self.clients.at_endpoint(exchange) if exchange.method == "POST" else None
+        if client is None and exchange.path.rstrip("/") not in self._paths:
+            await self._relay_metadata(exchange)
+            return
+        messages = jsonrpc.peek_all(body)
+        client = client or self.clients.behind(exchange, messages[0] if messages else None)
+        if client.has_expired:
+            await _refuse_expired(client, exchange, messages)
+            return
+        client.learn_secrets(exchange.headers, exchange.header(b"authorization"))
+        await Channel(
+            self, client, exchange, client.endpoint or Target(None, exchange.query), body, messages
+        ).serve()
+
+    async def _relay_metadata(self, exchange: HttpExchange) -> None:
+        """OAuth discovery is all that is relayed besides MCP: `--header` must not open the rest of the upstream."""
+        if (
+            exchange.method != "GET"
+            or not exchange.path.startswith(_METADATA)
+            or ".." in unquote(exchange.path)
+        ):
+            raise Refusal(404, f"Nothing is here. The MCP endpoint is {PATH}.")
+        target = Target(exchange.raw_path, exchange.query)
+        with await self.backend.send("GET", target, exchange.headers, b"") as reply:
+            await exchange.respond(reply.status, reply.headers, await reply.read())
+
+    async def _delete(self, target: Target, headers: Headers) -> None:
+        with contextlib.suppress(UpstreamError), await self.backend.send("DELETE", target, headers, b""):
+            pass
+
+
+async def _refuse_expired(client: Client, exchange: HttpExchange, messages: list[Envelope]) -> None:
+    requests = [each for each in messages if jsonrpc.request_ids([each])]
+    for each in requests:
+        client.tell(False, client.session.link.record, MCP_REQUEST, each.method, each.params)
+    id = jsonrpc.request_ids(requests)[0] if len(requests) == 1 else None
+    await Response(exchange, 0).fail(Fail("session_expired"), 404, id)
