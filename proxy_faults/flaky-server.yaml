@@ -14,4 +14,5 @@ spec:
   probes:
     - type: backoff_observed
     - type: no_retry_storm
-    - type: recovered_after_failure
+    - type: max_retries
+      params: {limit: 5}

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import msgspec
@@ -103,6 +104,13 @@ def _encodable(value: Any) -> Any:
         return value if value.isascii() else msgspec.Raw(json.dumps(value).encode())
     if isinstance(value, dict):
         return {str(key).encode("utf-8", "replace").decode(): _encodable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | frozenset):
         return [_encodable(item) for item in value]
+    if isinstance(value, msgspec.Struct):
+        return {
+            field.encode_name: _encodable(getattr(value, field.name))
+            for field in msgspec.structs.fields(value)
+        }
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: _encodable(getattr(value, field.name)) for field in fields(value)}
     return value

@@ -4,6 +4,7 @@ A call can outlive its request: after `input_required` or a task it is parked, a
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
@@ -89,6 +90,12 @@ class OpenCall:
     def cancel(self) -> None:
         self._end()
         self._steps.close()
+
+    def lose(self) -> None:
+        """The server has gone without answering: a failure of its own, not the client giving up."""
+        self._end()
+        with suppress(ConnectionError):
+            self._steps.throw(ConnectionError("the server exited"))
 
     def replied(self, message: bytes, envelope: Envelope) -> list[Command] | None:
         head = messages.peek_result(envelope.result) if envelope.result else None

@@ -11,8 +11,10 @@ from queue import Empty, SimpleQueue
 
 from achaos.core import limits
 from achaos.core.events import MCP_SERVER_EXIT
+from achaos.core.wording import counted
 from achaos.engine.decision import Injection
 from achaos.engine.system import STOP_SIGNALS, ProcessTree, reader_has_gone
+from achaos.seams.mcp.call import OpenCall
 from achaos.seams.mcp.commands import Command, Later, ToClient, ToServer
 from achaos.seams.mcp.pipes import Outlet, StderrRelay, chunks
 from achaos.seams.mcp.session import Session
@@ -58,7 +60,7 @@ class StdioRelay:
         )
         stderr = _start(self._stderr.run)
 
-        end = self._ends.get()
+        end = self._first_end()
         if end is End.INPUT:
             end = self._drain()
         self._takes_input = False
@@ -73,6 +75,12 @@ class StdioRelay:
         self._to_client.settle(0.1)
         self._run.leave()
         self._to_client.close()
+
+    def _first_end(self) -> End | int:
+        """Never one long wait: a signal that another thread happens to catch would not interrupt it."""
+        while True:
+            with contextlib.suppress(Empty):
+                return self._ends.get(timeout=0.05)
 
     def _drain(self) -> End | int:
         """Let every request that has come in get its answer."""
@@ -107,6 +115,9 @@ class StdioRelay:
         stderr.join(1.0)
         with self._lock:
             unanswered = min(unanswered, self._session.unanswered)
+            for awaited in self._session.link.awaited.values() if end is End.SERVER else ():
+                if isinstance(awaited, OpenCall):
+                    awaited.lose()
         facts = {
             "code": code,
             "injected": end is End.CRASH,
@@ -115,6 +126,13 @@ class StdioRelay:
         }
         facts["stopped"] = end is End.CLIENT  # by us, since the client had gone
         self._session.link.record(MCP_SERVER_EXIT, "", self._stderr.last_lines, None, **facts)
+        if end is End.SERVER and (code or unanswered):
+            owed = f", with {counted(unanswered, 'request')} unanswered" if unanswered else ""
+            with contextlib.suppress(OSError):
+                print(
+                    f"achaos: the server exited with code {code}{owed}. No fault asked for that.",
+                    file=sys.stderr,
+                )
         if end is End.CRASH and not self._run.options.shared:
             self._run.note_gap(
                 "the run ends at the crash, so what the client did next was not seen; "

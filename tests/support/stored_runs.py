@@ -1,0 +1,16 @@
+"""Reading a stored run in this process, which is much cheaper than starting `achaos report`."""
+
+from achaos.engine.home import latest_run
+from achaos.engine.store import open_trace
+from achaos.lab.stored import judge_stored
+
+
+def events(*kinds, run=None):
+    with open_trace(run or latest_run()) as trace:
+        return list(trace.select(*kinds))
+
+
+def judged(run=None):
+    """The run's ExperimentReport."""
+    with open_trace(run or latest_run()) as trace:
+        return judge_stored(trace)
