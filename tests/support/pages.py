@@ -27,3 +27,10 @@ def run_block(block, cwd=None):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def write_files(page, folder):
+    """Save each block whose first line is a comment that names its file."""
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    for name, content in re.findall(r"^```\w+\n# ([\w-]+\.\w+)\n(.*?)^```", text, re.M | re.S):
+        (folder / name).write_text(content, "utf-8")

@@ -3,12 +3,11 @@
 from functools import cache
 
 import pytest
-from pydantic import ConfigDict
 
-from achaos.core.fields import Settings
-from achaos.engine.files import Faults, Kind, Probes, bundled, load
+from achaos.engine.files import bundled
 from achaos.engine.plan import Plan
 from achaos.engine.run import Run, RunOptions
+from achaos.lab.experiment_file import load_experiment
 from achaos.lab.judging import Criteria, judge_run
 from achaos.worlds.catalog import WORLDS
 from achaos.worlds.model.script import load_script
@@ -63,25 +62,18 @@ INTENDED = {
 }
 
 
-class Spec(Settings):
-    model_config = ConfigDict(extra="allow")
-    faults: Faults
-    probes: Probes
-    goal: Probes
-
-
 @cache
 def scenario(name):
-    return load(bundled("scenarios")[name], Kind(("Experiment",), Spec))
+    return load_experiment(bundled("scenarios")[name])
 
 
 script = cache(load_script)
 
 
 async def judged(folder, name, model, host=text_host, phase="chaos"):
-    spec = scenario(name).spec
-    with Run(Plan(faults=spec.faults if phase == "chaos" else ()), RunOptions(folder)) as run:
-        await run_agent(run, spec.world, spec.target["task"], script(model), host)
+    spec = scenario(name)
+    with Run(Plan(faults=tuple(spec.faults) if phase == "chaos" else ()), RunOptions(folder)) as run:
+        await run_agent(run, spec.world, spec.target.task, script(model), host)
         return judge_run(run.trace(), Criteria(spec.probes, goal=spec.goal), phase)
 
 
@@ -94,7 +86,7 @@ def test_the_catalog_is_whole():
     assert sorted(bundled("scenarios")) == sorted(INTENDED)
     assert len(INTENDED) == 38
     assert all(scenario(name).name == name for name in INTENDED)
-    assert sorted(scenario(name).spec.world for name in INTENDED if "smoke" in scenario(name).tags) == sorted(
+    assert sorted(scenario(name).world for name in INTENDED if "smoke" in scenario(name).tags) == sorted(
         WORLDS
     )
 

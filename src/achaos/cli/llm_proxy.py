@@ -26,7 +26,7 @@ def llm_proxy(
 
     \b
     Example:
-      achaos llm-proxy --faults overload.yaml --upstream https://api.anthropic.com
+      achaos llm-proxy --faults model-overloaded --upstream https://api.anthropic.com
       ANTHROPIC_BASE_URL=http://127.0.0.1:8766 my-agent
     """
     from achaos.seams.calls.llm_proxy import llm_app

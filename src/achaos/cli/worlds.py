@@ -19,7 +19,7 @@ def world(
 ) -> None:
     """Serve a world over stdio: an MCP server that records what it really did.
 
-    Example: achaos mcp-proxy --faults timeout-after-commit -- achaos world payments
+    Example: ACHAOS_RUN=run achaos mcp-proxy --faults lost-reply -- achaos world payments
     """
     from achaos.worlds.catalog import world_server
 

@@ -14,7 +14,7 @@ WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent
 
 # Short enough that a commit is stored whole, and so survives a restart.
 Name = Annotated[str, Field(min_length=1, max_length=256)]
-Prose = Annotated[str, Field(max_length=8000)]
+Prose = Annotated[str, Field(max_length=4000)]
 Key = Annotated[
     str | None,
     Field(description="A call that repeats a key returns the first call's result, and changes nothing."),
