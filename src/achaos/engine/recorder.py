@@ -6,11 +6,11 @@ import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Mapping
-from itertools import accumulate
+from collections.abc import Callable, Mapping
+from itertools import accumulate, starmap
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -34,6 +34,13 @@ _COUNTED_BY_RULE = (FAULT_FIRED, FAULT_SKIPPED)
 _EPOCH = time.time() - time.perf_counter()
 
 
+class Later(NamedTuple):
+    """A payload that takes work to make. When its event is stored, `make` gives it, and the event's data."""
+
+    make: Callable[[], tuple[Any, Mapping[str, Any]]]
+    size: int  # of what it keeps alive until then
+
+
 class Recorder:
     """If the store fails or reaches its cap, traffic goes on: there is one warning, and the trace has a gap."""
 
@@ -46,6 +53,7 @@ class Recorder:
         self._cap = run_limit()
         self._rows = RowMaker(redactor)
         self._notes: deque[Note] = deque()
+        self._unmade: deque[tuple[Note, Later]] = deque()
         self._backlog = 0
         self._storing = threading.RLock()
         self._wake = threading.Event()
@@ -76,23 +84,32 @@ class Recorder:
         if self._backlog > _BACKLOG_LIMIT:
             self.flush()
         text: bytes | msgspec.Raw
-        if type(payload) is not msgspec.Raw:
-            text = _snapshot(payload)
+        if type(payload) is Later:
+            self._unmade.append(
+                ((kind, target, _EPOCH + time.perf_counter(), call, labels, data, b""), payload)
+            )
+            self._backlog += payload.size + _NOTE_BYTES
         else:
-            # A Raw keeps its whole message alive, so a small one is copied. Copying a large one can wait.
-            text = bytes(payload) if len(payload) < MIB else payload
-        self._notes.append((kind, target, _EPOCH + time.perf_counter(), call, labels, data, text))
-        self._backlog += len(text) + _NOTE_BYTES
+            if type(payload) is not msgspec.Raw:
+                text = _snapshot(payload)
+            else:
+                # A Raw keeps its whole message alive, so a small one is copied. Copying a large one can wait.
+                text = bytes(payload) if len(payload) < MIB else payload
+            self._notes.append((kind, target, _EPOCH + time.perf_counter(), call, labels, data, text))
+            self._backlog += len(text) + _NOTE_BYTES
         if not self._awake:
             self._rouse()
 
     def flush(self) -> None:
         with self._storing:
             self._backlog = 0
+            unmade = [self._unmade.popleft() for _ in range(len(self._unmade))]
             notes = [self._notes.popleft() for _ in range(len(self._notes))]
-            if not notes or self._closed:
+            if not (notes or unmade) or self._closed:
                 return
             try:
+                if unmade:
+                    notes = sorted([*notes, *starmap(_made, unmade)], key=itemgetter(2))
                 self._count(notes)
                 rows = self._rows.rows(self._within_cap(notes))
                 self._life_cycle += [row for row in rows if row[0] in _LIFE_CYCLE]
@@ -172,6 +189,11 @@ class Recorder:
             self._wake.clear()
             self._awake = False
             self.flush()
+
+
+def _made(note: Note, later: Later) -> Note:
+    payload, data = later.make()
+    return (*note[:5], data, _snapshot(payload))
 
 
 def _gap(reason: str) -> Note:

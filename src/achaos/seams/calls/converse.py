@@ -25,7 +25,7 @@ def converse(run: Run, dialect: Dialect, limit: int) -> Steps[None]:
                 given = Passage(run, dialect, head, limit)
                 if given.committed:
                     dialect.accepted()
-                if not step.repeat and dialect.call.kind.reply_point in run.rules.points:
+                if not step.repeat:
                     yield from given.meet_rules()
             elif type(step) is engine.Deliver:
                 last = yield from step.reply.deliver(step.carried)

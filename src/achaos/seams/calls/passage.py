@@ -7,11 +7,13 @@ body is read only afterwards. A stream fault acts on the chunks as they pass. An
 import math
 from collections import deque
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 from achaos.core.content import Content
 from achaos.engine.decision import Injection, Site
 from achaos.engine.exchange import FAILED, SUCCEEDED
+from achaos.engine.recorder import Later
 from achaos.engine.run import Run
 from achaos.faults.streams import StreamFault
 from achaos.seams.calls.dialect import Dialect, Reading
@@ -21,6 +23,7 @@ from achaos.wire import sse
 
 _UNTOUCHED = Relay()
 _NOTHING_READ = Reading()
+_KEPT_BYTES = 3000  # about what a call's own objects take
 
 
 class Passage:
@@ -34,6 +37,7 @@ class Passage:
     _pacer: Pacer | None = None
     _reading = _NOTHING_READ
     _is_accounted = False
+    _later: Later | None = None
 
     def __init__(self, run: Run, dialect: Dialect, head: Head, limit: int) -> None:
         self._run, self._dialect, self._head, self._limit = run, dialect, head, limit
@@ -42,7 +46,8 @@ class Passage:
         self.facts: Mapping[str, Any] = SUCCEEDED if self.committed else FAILED
 
     def payload(self) -> Any:
-        return self._reading.payload
+        later, self._later = self._later, None
+        return later or self._reading.payload
 
     def content(self) -> Content | None:
         return self._reading.content if self.committed else None
@@ -66,6 +71,8 @@ class Passage:
 
     def meet_rules(self) -> Steps[None]:
         call = self._dialect.call
+        if not self._run.rules.matching(call.kind.reply_point, call.target, call.also):
+            return
         due = self._run.select(self._site())
         paced = {rule: n for rule, n in due.items() if self._streamed and isinstance(rule.fault, StreamFault)}
         if paced:
@@ -100,7 +107,11 @@ class Passage:
             outcome = "error"
             raise
         finally:
-            self._settle(b"".join(sent) if room >= 0 else None, outcome, carried)
+            body = b"".join(sent) if room >= 0 else None
+            if body is None or self._run.breaker.can_trip or self._dialect.call.due is not None:
+                self._settle(body, outcome, carried)
+            else:  # nothing waits on what it says, so the client need not wait for it to be read
+                self._later = Later(partial(self._settled, body, outcome), len(body) + _KEPT_BYTES)
         return pacer.last_step if pacer else None
 
     def _site(self) -> Site:
@@ -147,6 +158,10 @@ class Passage:
         if head.retry_after is not None and (seconds := _seconds(head.retry_after)) is not None:
             facts["retry_after"] = seconds
         self.facts = facts
+
+    def _settled(self, body: bytes, outcome: str) -> tuple[Any, Mapping[str, Any]]:
+        self._settle(body, outcome, [])
+        return self._reading.payload, self.facts
 
     def _settle(self, body: bytes | None, outcome: str, carried: list[Injection]) -> None:
         """Reads what the client was given, which is None if it was too much to keep."""
