@@ -1,5 +1,6 @@
 """Start-up time is mostly imports, so the entry points load only what they use."""
 
+import json
 import sys
 
 from tests.support.cli import achaos, proxied
@@ -25,6 +26,14 @@ def test_importing_the_package_loads_nothing_heavy():
 
     assert "achaos" in loaded
     assert not loaded & HEAVY
+
+
+def test_a_server_that_is_started_ahead_gets_exactly_the_proxys_environment():
+    server = [sys.executable, "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
+
+    through_proxy = achaos(program=proxied(server), expect=0).stdout
+
+    assert json.loads(through_proxy) == json.loads(achaos(program=server).stdout)
 
 
 def test_the_stdio_proxy_loads_no_http_stack_and_no_sdk():

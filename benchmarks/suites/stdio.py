@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import sqlite3
 import statistics
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
-from achaos.engine.store import open_trace
+from achaos.engine.store import connect_for_writing, open_trace
 from benchmarks.measuring import (
     CONTENDERS,
     DIRECT,
@@ -134,16 +133,16 @@ def large_result(folder: Path, scale: Scale) -> Iterator[Row]:
 def store_mostly_locked(run: Path) -> Iterator[None]:
     """Hold the store's write lock from this process for 2 s, give it up for 0.5 s, and so on."""
     done = threading.Event()
+    database = connect_for_writing(run)
 
     def obstruct() -> None:
-        (store,) = run.glob("*.sqlite")
-        with contextlib.closing(sqlite3.connect(store, timeout=60, isolation_level=None)) as database:
-            while not done.wait(0.5):
-                database.execute("BEGIN IMMEDIATE")
-                done.wait(2)
-                database.execute("ROLLBACK")
+        while not done.wait(2):
+            database.execute("ROLLBACK")
+            done.wait(0.5)
+            database.execute("BEGIN IMMEDIATE")
 
-    with ThreadPoolExecutor(1) as pool:
+    with contextlib.closing(database), ThreadPoolExecutor(1) as pool:
+        database.execute("BEGIN IMMEDIATE")
         obstruction = pool.submit(obstruct)
         try:
             yield

@@ -19,6 +19,8 @@ def head_start(arguments: list[str]) -> Iterator[None]:
     if command and not over_http and not any(option.partition("=")[0] in _NOT_STDIO for option in options):
         with suppress(CannotStart):  # it is tried again, and reported, once the options are known to be good
             _started.append(ProcessTree.piped(command))
+            # Searching for plugins is a sixth of our start-up. Set only now, so the server does not inherit it.
+            os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
         yield
     finally:
