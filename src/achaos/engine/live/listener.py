@@ -125,7 +125,7 @@ class Listener:
     def _obey(self, mailbox: Mailbox) -> None:
         for number, command in mailbox.commands_after(self._applied):
             with self._changing:
-                self.run.record(RUN_CONTROLLED, command.rule or "", data={"verb": command.verb})
+                self._record(command.verb, command.rule or "")
                 if command.verb in ("add", "reset"):
                     self._forget_counts([command.rule] if command.rule else list(self._rules.all))
                 self._change(command)
@@ -164,11 +164,14 @@ class Listener:
             now = self._rules.all
             self._forget_counts([key for key in now if now[key].to_spec() != before.get(key)])
             self.run.plan = replace(self.run.plan, faults=plan.faults, probes=plan.probes)
-            self.run.record(RUN_CONTROLLED, data={"verb": "reload"})
+            self._record("reload")
             self.run.set_faults(self._rules.enabled)
             self._reloads += 1
             self._reload_error = None
         _say(f"reloaded {plan.name}: {counted(len(plan.faults), 'rule')}.")
+
+    def _record(self, verb: str, rule_id: str = "") -> None:
+        self.run.record(RUN_CONTROLLED, rule_id, data={"verb": verb}, labels={"server": self._name})
 
     def _forget_counts(self, rule_ids: list[str]) -> None:
         for rule_id in rule_ids:

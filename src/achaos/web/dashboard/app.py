@@ -18,6 +18,8 @@ from achaos.core.errors import UserError
 from achaos.engine.files.reference import fault_entries
 from achaos.engine.live.controller import Controller, running
 from achaos.engine.live.listing import rule_in_brief
+from achaos.engine.live.ruleset import code_params
+from achaos.faults.base import named
 from achaos.lab.results import Report
 from achaos.reports import diff, html
 from achaos.web.access import protected
@@ -80,11 +82,15 @@ class _Views:
         return json_response(found)
 
     def faults(self, request: Request) -> Response:
-        return json_response([entry.as_json() for entry in fault_entries()])
+        entries = [entry.as_json() for entry in fault_entries()]
+        for entry in entries:
+            refused = code_params(named(entry["type"]))
+            entry["params"] = [param for param in entry["params"] if param["name"] not in refused]
+        return json_response(entries)
 
     def run(self, request: Request) -> Response:
         outline = self._library.outline(request.path_params["run"])
-        title = " · ".join([outline.name, *outline.servers, _when(outline.started)])
+        title = " · ".join(dict.fromkeys([outline.name, *outline.servers, _when(outline.started)]))
         return json_response({"id": outline.id, "last": outline.events, "title": title})
 
     def events(self, request: Request) -> Response:

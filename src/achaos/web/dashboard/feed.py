@@ -39,7 +39,11 @@ class Brief(NamedTuple):
 
 
 def briefs(folder: Path, after: int, through: int) -> list[Brief]:
-    return [brief for event in _between(folder, after, through) if (brief := _brief(event))]
+    found: list[Brief] = []
+    for brief in filter(None, map(_brief, _between(folder, after, through))):
+        is_same_list = found and brief.role == found[-1].role == "tool" and brief.server == found[-1].server
+        found.append(brief._replace(key=found[-1].key) if is_same_list else brief)
+    return found
 
 
 def _between(folder: Path, after: int, through: int) -> Iterator[Event]:
@@ -62,8 +66,7 @@ def _brief(event: Event) -> Brief | None:
     if kind == events.FAULT_DELIVERED or (kind == events.FAULT_SKIPPED and event.call):
         return brief("part")
     if kind == "tool.describe":
-        key = f"tools {event.labels.get('session')} {event.time:.1f}"  # those of one list come together
-        return brief("tool", "was given new definitions", tag=event.target)
+        return brief("tool", "described", tag=event.target)
     if words := note_in(event):
         return brief("note", short(words, 300))
     if not (is_notable(event) or kind == events.MCP_REQUEST):

@@ -101,9 +101,11 @@ function newRule(run, { id }) {
   toggle.onchange = () => send([run, `${path}/${toggle.checked ? "enable" : "disable"}`]);
   const button = (text, ...order) =>
     element("button", { type: "button", className: "link", ariaLabel: `${text} ${id}`, onclick: () => send(order) }, text);
+  const name = element("code");
+  setText(name, id);
   const summary = element("p", { className: "quiet" });
   const count = element("span", { className: "quiet" });
-  const node = element("li", {}, element("label", {}, toggle, element("code", {}, id)), summary);
+  const node = element("li", {}, element("label", {}, toggle, name), summary);
   node.append(element("p", { className: "actions" }, count, button("Reset", run, `${path}/reset`), button("Remove", run, path, "DELETE")));
   function update(rule) {
     toggle.checked = rule.enabled;

@@ -9,7 +9,10 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-export function setText(node, text) {
+// Control characters and direction overrides are spelled out, as the server does for traffic.
+export function setText(node, raw) {
+  const spelled = (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  const text = raw.replace(/(?!\n)[\p{Cc}\p{Bidi_Control}]/gu, spelled);
   if (node.textContent !== text) node.textContent = text;
 }
 
