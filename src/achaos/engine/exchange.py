@@ -111,20 +111,22 @@ def is_watched(
     )
 
 
-def exchange(run: Run, call: Call) -> Exchange[Any]:
-    call.id = run.new_id()
-    if run.breaker.can_trip and (reason := run.breaker.stop_reason):
-        # The run is over, so this call is no part of its trace. No SDK retries a 400.
-        return Ending(None, Fail("error", f"achaos stopped this run: {reason}.", 400))
-    run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+def exchange(run: Run, call: Call, *, sent: bool = False) -> Exchange[Any]:
+    """With `sent`, the seam has recorded and made the call already, and the first step is its Forward."""
+    if not sent:
+        call.id = run.new_id()
+        if run.breaker.can_trip and (reason := run.breaker.stop_reason):
+            # The run is over, so this call is no part of its trace. No SDK retries a 400.
+            return Ending(None, Fail("error", f"achaos stopped this run: {reason}.", 400))
+        run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
     committed = False
     try:
-        before = _decide(run, call, call.kind.call)
+        before = None if sent else _decide(run, call, call.kind.call)
         if before is not None:
             yield from _waits(before)
             if before.terminal is not None:
                 return _cut_short(run, call, before, None)
-        if call.aside and (aside := _decide(run, call, call.aside)):
+        if call.aside and not sent and (aside := _decide(run, call, call.aside)):
             yield from _waits(aside)
             for message, injection in aside.sends:
                 yield Emit(message, injection)

@@ -14,7 +14,18 @@ from achaos.core.effects import Answer, Corrupt, Delay, Effect, Fail, Hang, Repe
 from achaos.core.events import MCP_LATE_REPLY, TOOL, CallKind, Point
 from achaos.engine.decision import Injection
 from achaos.engine.drivers import advance
-from achaos.engine.exchange import FAILED, SUCCEEDED, Call, Emit, Ending, Forward, Wait, exchange
+from achaos.engine.exchange import (
+    FAILED,
+    SUCCEEDED,
+    Call,
+    Emit,
+    Ending,
+    Exchange,
+    Forward,
+    Wait,
+    exchange,
+    is_watched,
+)
 from achaos.seams.mcp.commands import Command, ToClient, ToServer
 from achaos.seams.mcp.link import Key, only
 from achaos.seams.mcp.questions import Question
@@ -37,6 +48,7 @@ class OpenCall:
         "_call",
         "_copy",
         "_questions",
+        "_rules",
         "_session",
         "_steps",
         "is_over",
@@ -59,8 +71,9 @@ class OpenCall:
         forged = session.tools.forged_by(target) if is_tool else None
         facts = {"forged": forged} if forged else _NO_FACTS
         aside: Point | None = "mcp.server_request" if is_tool else None
-        self._call = Call(kind, target, arguments, link.labels, facts, (), self._refusal, aside)
-        self._steps = exchange(link.run, self._call)
+        self._call = Call(kind, target, arguments, link.labels, facts, (), _ON_A_CALL, aside)
+        self._rules = link.run.rules
+        self._steps: Exchange[McpReply] | None = None
 
     @property
     def target(self) -> str:
@@ -70,11 +83,22 @@ class OpenCall:
     def id(self) -> str | None:
         return self._call.id
 
+    def start(self) -> list[Command]:
+        """Most calls concern no rule. Those are only recorded, which costs far less than an exchange."""
+        call, link = self._call, self._session.link
+        if call.facts or is_watched(link.run, call.kind, call.target, (), call.aside):
+            self._begin_exchange(sent=False)
+            return self.step()
+        call.id = link.run.new_id()
+        link.run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+        link.awaited[self.key] = self
+        return [ToServer(self.request, self.key[0])]
+
     def step(self, given: McpReply | None = None) -> list[Command]:
         """Go on until the call must wait for something."""
         if self.is_over:
             return []
-        step = advance(self._steps, given)
+        step = advance(self._exchange(), given)
         if isinstance(step, Forward):
             return self._forward(step)
         if isinstance(step, Ending):
@@ -88,14 +112,16 @@ class OpenCall:
         return self._emit(step)
 
     def cancel(self) -> None:
-        self._end()
-        self._steps.close()
+        if not self.is_over:
+            self._exchange().close()
+            self._end()
 
     def lose(self) -> None:
         """The server has gone without answering: a failure of its own, not the client giving up."""
-        self._end()
-        with suppress(ConnectionError):
-            self._steps.throw(ConnectionError("the server exited"))
+        if not self.is_over:
+            with suppress(ConnectionError):
+                self._exchange().throw(ConnectionError("the server exited"))
+            self._end()
 
     def replied(self, message: bytes, envelope: Envelope) -> list[Command] | None:
         head = messages.peek_result(envelope.result) if envelope.result else None
@@ -114,6 +140,8 @@ class OpenCall:
                 jsonrpc.members(envelope.result)
             ):
                 return None
+        if self._steps is None and self._rules is self._session.link.run.rules:
+            return self._pass_on(message, envelope.result, facts)
         return self.step(self._reply(message, envelope.result, facts, _RESULT))
 
     def repeated(self, key: Key, request: bytes) -> list[Command]:
@@ -147,6 +175,29 @@ class OpenCall:
             return self.step(McpReply(message, Raw(jsontext.dumps(task)), FAILED, None))
         facts = FAILED if result.get("isError") is True else SUCCEEDED
         return self.step(self._reply(message, Raw(jsontext.dumps(result)), facts, ("result", "result")))
+
+    def _begin_exchange(self, *, sent: bool) -> Exchange[McpReply]:
+        self._call.refusal = self._refusal
+        self._steps = exchange(self._session.link.run, self._call, sent=sent)
+        return self._steps
+
+    def _exchange(self) -> Exchange[McpReply]:
+        """A call that was only recorded gets one if it ends oddly, or if the rules change meanwhile."""
+        if (steps := self._steps) is None:
+            next(steps := self._begin_exchange(sent=True))
+        return steps
+
+    def _pass_on(self, message: bytes, result: Raw, facts: Mapping[str, Any]) -> list[Command] | None:
+        call = self._call
+        self.is_over = True
+        self._session.link.run.record(call.kind.reply, call.target, result, facts, call.labels, call.id)
+        notices = self._count_use()
+        return [ToClient(message, self.key[0], (), True), *notices] if notices else None
+
+    def _count_use(self) -> list[Command]:
+        """Gives the announcements that this use of a tool sets off."""
+        due = self._session.tools.count_use() if self._call.kind is TOOL else None
+        return self._session.announcer.announce(due, self._is_modern()) if due else []
 
     def _reply(self, message: bytes, body: Raw, facts: Mapping[str, Any], place: paths.Path) -> McpReply:
         schema = self._session.tools.output_schema(self.target) if self._call.kind is TOOL else None
@@ -274,9 +325,7 @@ class OpenCall:
             shown = session.link.cut_short(
                 self.key, terminal, ending.carried, reply.message if reply else b""
             )
-        if is_tool and (due := session.tools.count_use()):
-            shown += session.announcer.announce(due, self._is_modern())
-        return shown
+        return shown + self._count_use()
 
 
 def _is_tool_error(terminal: Effect, reply: McpReply | None) -> bool:

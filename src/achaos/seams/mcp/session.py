@@ -201,7 +201,7 @@ class Session:
                 return call.repeated(key, message)
             if params.input_responses:
                 self.questions.note_answer(Question("unknown"), params.input_responses)
-        return OpenCall(self, key, message, kind, target, params.arguments).step()
+        return OpenCall(self, key, message, kind, target, params.arguments).start()
 
     def _reply_handler(self, key: Key, method: str, envelope: Envelope) -> Awaited:
         if method == "server/discover":
