@@ -52,9 +52,8 @@ class LineSplitter:
     def _hold(self, piece: bytes, size: int) -> None:
         self._size += size
         if self._oversized is not None:
-            self._oversized = Oversized(
-                self._oversized.head, (self._oversized.tail + piece[-_EDGE:])[-_EDGE:]
-            )
+            head, tail = self._oversized.head + piece[:_EDGE], self._oversized.tail + piece[-_EDGE:]
+            self._oversized = Oversized(head[:_EDGE], tail[-_EDGE:])
             return
         self._held.write(piece)
         if self._size > self._limit:
