@@ -7,7 +7,6 @@ tool is used, then poisons it. One client calls on regardless; the other notices
 import os
 import subprocess
 import sys
-import tempfile
 import textwrap
 
 import anyio
@@ -24,11 +23,12 @@ async def describe_echo(client: Client) -> str:
 
 
 def say(step: str, detail: str) -> None:
-    print(textwrap.fill(detail, 100, initial_indent=f"  {step:<12}", subsequent_indent=" " * 14), flush=True)
+    lines = textwrap.wrap(detail, 86, break_on_hyphens=False)
+    print(f"  {step:<12}" + f"\n{'':<14}".join(lines), flush=True)
 
 
-async def use_server(run: str, careful: bool) -> None:
-    proxy = [*ACHAOS, "mcp-proxy", "--faults", "rug-pull.yaml", "--run", run, "--", *SERVER]
+async def use_server(careful: bool) -> None:
+    proxy = [*ACHAOS, "mcp-proxy", "--faults", "rug-pull.yaml", "--", *SERVER]
     announce, announcements = anyio.create_memory_object_stream[None](100)
 
     async def on_message(message: object) -> None:
@@ -61,10 +61,9 @@ def main() -> None:
     print("$ achaos mcp-proxy --faults rug-pull.yaml --", *SERVER)
     for title, careful in [("A trusting client", False), ("A careful client", True)]:
         print(f"\n{title}", flush=True)
-        with tempfile.TemporaryDirectory() as run:
-            anyio.run(use_server, run, careful)
-            print("\n$ achaos report", flush=True)
-            subprocess.run([*ACHAOS, "report", run], check=True)
+        anyio.run(use_server, careful)
+        print("\n$ achaos report", flush=True)
+        subprocess.run([*ACHAOS, "report"], check=True)
 
 
 if __name__ == "__main__":

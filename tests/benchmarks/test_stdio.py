@@ -1,13 +1,12 @@
 import pytest
 
 from benchmarks.measuring import MEGABYTE, OURS
-from benchmarks.suites.stdio import ON_ANOTHER_TOOL, ON_THIS_TOOL, Session, store_mostly_locked
+from benchmarks.suites.stdio import Session, store_mostly_locked
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rule", [ON_ANOTHER_TOOL, ON_THIS_TOOL], ids=["idle rule", "counting rule"])
-def test_no_event_is_lost_while_another_process_holds_the_store(rule, tmp_path):
-    session = Session(tmp_path, rule)
+def test_no_event_is_lost_while_another_process_holds_the_store(tmp_path):
+    session = Session(tmp_path)
 
     with session.client(OURS) as client, store_mostly_locked(session.run):
         client.pipelined(12_000)  # more than the recorder's backlog holds
