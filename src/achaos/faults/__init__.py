@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from achaos.core.effects import Delay, Fail, Hang, Repeat, Skip
 from achaos.core.failures import ChaosAuthError, ChaosError, ChaosRateLimit, ChaosTimeout
 from achaos.faults.base import ContentFault, Context, Fault, catalog, named
+from achaos.faults.editing import add_text, edit_structure, edit_texts
 
 __all__ = [
     "ChaosAuthError",
@@ -12,8 +14,16 @@ __all__ = [
     "ChaosTimeout",
     "ContentFault",
     "Context",
+    "Delay",
+    "Fail",
     "Fault",
+    "Hang",
+    "Repeat",
+    "Skip",
+    "add_text",
     "build",
+    "edit_structure",
+    "edit_texts",
 ]
 
 

@@ -77,7 +77,8 @@ def _doubt(report: ExperimentReport, planned_runs: int | None) -> str | None:
     judged = [probe for probe in report.probes_of("chaos") if probe.role != "goal"]
     if unanswered := next((probe for probe in judged if probe.status == "unknown"), None):
         return _unanswered(unanswered)
-    if waiting := next((fault for fault in report.faults if fault.armed and not fault.delivered), None):
+    undelivered = (fault for fault in report.faults if (fault.armed or fault.fired) and not fault.delivered)
+    if waiting := next(undelivered, None):
         return f"{waiting.id} {waiting.note}"
     if planned_runs is not None and report.chaos.runs < planned_runs:
         return f"Only {report.chaos.runs:,} of {counted(planned_runs, 'run')} finished."
