@@ -12,6 +12,8 @@ from achaos.engine.system import is_running
 
 RUN_FILE = "run.sqlite"
 KEPT_RUNS = 50
+_STAMP = "%Y%m%dT%H%M%S.%f"
+_STARTED = f"{datetime.now(UTC):{_STAMP}}"
 _RUN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}-(\d+)")
 
 
@@ -40,6 +42,12 @@ def new_run_folder() -> Path:
     """A fresh name. The oldest runs make room for it, unless they are still going."""
     with contextlib.suppress(OSError):
         for folder in stored_runs()[: 1 - KEPT_RUNS]:
-            if not is_running(int(folder.name.rpartition("-")[2])):
+            if not _is_going(folder.name):
                 shutil.rmtree(folder, ignore_errors=True)
-    return home() / "runs" / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{os.getpid()}"
+    return home() / "runs" / f"{datetime.now(UTC):{_STAMP}}-{os.getpid()}"
+
+
+def _is_going(name: str) -> bool:
+    """In a container every start has the same pid, so ours on an older run belongs to a predecessor."""
+    stamp, _, pid = name.rpartition("-")
+    return stamp >= _STARTED if int(pid) == os.getpid() else is_running(int(pid))

@@ -102,4 +102,5 @@ def _rule_in(body: bytes) -> Any:
 def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return refusal(error.status_code, f"{error.detail.rstrip('.')}.")
-    return refusal({NoSuchRule: 404, Unreachable: 503}.get(type(error), 400), str(error))
+    statuses: dict[type[Exception], int] = {NoSuchRule: 404, Unreachable: 503}
+    return refusal(statuses.get(type(error), 400), str(error))

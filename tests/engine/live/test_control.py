@@ -5,10 +5,12 @@ import sys
 import pytest
 
 from achaos.core.errors import UserError
+from achaos.engine.home import KEPT_RUNS, new_run_folder, stored_runs
 from achaos.engine.live import controller
 from achaos.engine.live.controller import Controller, NoSuchRule, Unreachable, running
 from achaos.engine.live.mailbox import Mailbox
 from achaos.engine.live.messages import Command
+from achaos.engine.live.registry import announced_runs
 from achaos.engine.live.ruleset import code_params
 from achaos.faults.base import catalog
 from tests.support.cli import fault_file
@@ -174,6 +176,23 @@ def test_only_running_proxies_are_found(folder, achaos_home, send):
     assert running() == []
     with pytest.raises(Unreachable):
         send("kill")
+
+
+def test_a_command_from_a_newer_version_does_not_block_the_kill_switch(folder, send):
+    with live_run(folder):
+        send("something new")
+        assert not send("kill").injecting
+
+
+def test_what_a_killed_predecessor_with_our_pid_left_is_cleared_as_in_a_container(tmp_path, achaos_home):
+    for number in range(KEPT_RUNS + 5):
+        (old := achaos_home / "runs" / f"20200101T000000.{number:06}-{os.getpid()}").mkdir(parents=True)
+        (old / "run.sqlite").touch()
+    (achaos_home / "running").mkdir()
+    (achaos_home / "running" / f"{os.getpid()}-0-0").write_text(str(old))
+    with live_run(folder := new_run_folder()):
+        assert announced_runs() == [folder]
+        assert len(stored_runs()) == KEPT_RUNS
 
 
 def test_a_command_that_nobody_confirms_is_an_error(folder, send, monkeypatch):

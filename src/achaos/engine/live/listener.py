@@ -150,6 +150,10 @@ class Listener:
                 switch.disable()
             case "resume":
                 switch.enable()
+            case "reset":
+                pass  # counts are not part of what a restart replays
+            case unknown:
+                _say(f"warning: this version cannot carry out the command {unknown!r}.")
 
     def _reload(self) -> None:
         try:

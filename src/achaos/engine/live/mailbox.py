@@ -26,7 +26,9 @@ class Mailbox:
 
     def commands_after(self, number: int) -> list[tuple[int, Command]]:
         rows = self._database.execute("SELECT seq, body FROM commands WHERE seq > ? ORDER BY seq", (number,))
-        return [(seq, msgspec.convert(jsontext.loads(body), Command)) for seq, body in rows]
+        sent = ((seq, jsontext.loads(body)) for seq, body in rows)
+        # Not validated: a verb from a newer achaos must not stand in the way of a later `kill`.
+        return [(seq, Command(body["verb"], body.get("rule"), body.get("spec"))) for seq, body in sent]
 
     def publish(self, status: ProxyStatus) -> None:
         row = (status.pid, time.time(), jsontext.dumps(msgspec.to_builtins(status)))

@@ -8,12 +8,17 @@ from pathlib import Path
 from achaos.engine.home import RUN_FILE, home
 from achaos.engine.system import is_running
 
+_THIS_PROCESS = os.urandom(6).hex()  # in a container, a killed predecessor had our pid
+
 
 @contextmanager
 def announced(folder: Path) -> Iterator[None]:
     """Where the state folder cannot be written, the run can still be reached by its own folder."""
-    note = home() / "running" / f"{os.getpid()}-{os.urandom(3).hex()}"
+    note = home() / "running" / f"{os.getpid()}-{_THIS_PROCESS}-{os.urandom(3).hex()}"
     with suppress(OSError):
+        for other in note.parent.glob(f"{os.getpid()}-*"):
+            if _THIS_PROCESS not in other.name:
+                other.unlink()
         note.parent.mkdir(0o700, parents=True, exist_ok=True)
         note.write_bytes(os.fsencode(folder.absolute()))
     try:
