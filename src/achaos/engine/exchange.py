@@ -149,12 +149,17 @@ def exchange(run: Run, call: Call, *, sent: bool = False) -> Exchange[Any]:
             yield Deliver(reply, after.carried if after else [])
             after = None  # the seam has reported what arrived
     except BaseException as error:
-        facts = FAILED if isinstance(error, Exception) else CANCELLED
-        said = f"{type(error).__name__}: {error}" if facts is FAILED else None
-        _record_reply(run, call, said, {**facts, "committed": committed})
+        _record_reply(run, call, *unanswered(error, committed=committed))
         raise
     _record_reply(run, call, reply.payload(), reply.facts)
     return Ending(reply, None, after.carried if after else [])
+
+
+def unanswered(error: BaseException, *, committed: bool) -> tuple[str | None, Mapping[str, Any]]:
+    """The payload and the facts of a call that ended in `error`, or was cancelled by it."""
+    if isinstance(error, Exception):
+        return f"{type(error).__name__}: {error}", {**FAILED, "committed": committed}
+    return None, {**CANCELLED, "committed": committed}
 
 
 def _record_reply(run: Run, call: Call, payload: Any, facts: Mapping[str, Any]) -> None:

@@ -142,6 +142,10 @@ def test_compressed_replies_are_read_and_rewritten(provider, post, coding, body)
             assert "content-encoding" not in response.headers
             assert int(response.headers.get("content-length", len(post.received))) == len(post.received)
     assert next(run.trace().select("llm.response")).payload == {"texts": [TEXT]}
+    with achaos.session() as run:
+        response = post(provider.url + CHAT, body)
+    assert (post.text, response.headers["content-encoding"]) == (TEXT, coding)
+    assert only(run, "llm.response").payload == {"texts": [TEXT]}
 
 
 def test_a_coding_that_cannot_be_read_passes_and_the_fault_says_so(provider, post):
@@ -225,6 +229,23 @@ def test_a_reply_past_the_limit_passes_unread_and_the_run_says_so(provider, post
     assert post.received == provider.sent
     assert only(run, "fault.skipped").data["reason"] == "the reply is larger than 200 bytes"
     assert "passed unread" in run.trace().gaps[0]
+    with achaos.session() as run:
+        post(provider.url + CHAT, body)
+    assert post.received == provider.sent
+    assert "passed unread" in run.trace().gaps[0]
+
+
+@pytest.mark.parametrize("body", [ODD_REQUEST, STREAMED], ids=["whole", "streamed"])
+def test_the_short_cut_leaves_the_same_trace_as_the_steps(provider, post, body):
+    traces = []
+    for faults in ([], NOT_DUE):
+        with achaos.session(faults) as run:
+            post(provider.url + CHAT, body)
+        events = run.trace().select("llm.call", "llm.response")
+        traces.append(
+            [(each.kind, each.target, each.labels, each.data, each.payload_json) for each in events]
+        )
+    assert len(traces[0]) == 2 and traces[0] == traces[1]
 
 
 def test_a_rewrite_keeps_the_spelling_of_all_else(provider, post):

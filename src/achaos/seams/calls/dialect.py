@@ -26,6 +26,7 @@ class Dialect(Protocol):
     call: Call
     keep_alive: bytes
     reads_bodies: bool  # if not, a successful reply that is no event stream is not kept
+    request_is_edited: bool
 
     def request(self, reroute: Reroute | None) -> HttpRequest:
         """What to send upstream."""

@@ -55,16 +55,17 @@ def watch_models(run: Run, seam: str = "llm") -> None:
 def model_call(
     run: Run, request: HttpRequest, limit: int, labels: Mapping[str, str] | None = None
 ) -> Steps[None]:
-    _learn_keys(run, request)
     yield from converse(run, ModelCall(run, request, labels or {}), limit)
 
 
 class ModelCall:
     """The `Dialect` of the model providers."""
 
+    request_is_edited = False
     _edits: tuple[embedded.Edit, ...] = ()
 
     def __init__(self, run: Run, request: HttpRequest, labels: Mapping[str, str]) -> None:
+        _learn_keys(run, request)
         self._run, self._request = run, request
         codec = recognise(request.path) if request.method == "POST" else None
         envelope = _envelope(request.body) if request.body else None
@@ -167,6 +168,7 @@ class ModelCall:
         body = as_object(load(self._request.body))
         edits = embedded.edit_tools(self._run, self.call, codec.read_request(self._request.path, body))
         if edits:
+            self.request_is_edited = True
             self._edits, self._request = tuple(edits), replace(self._request, body=jsontext.dumps(body))
 
     def _rerouted(self, reroute: Reroute) -> HttpRequest:

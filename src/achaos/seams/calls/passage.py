@@ -23,7 +23,7 @@ from achaos.wire import sse
 
 _UNTOUCHED = Relay()
 _NOTHING_READ = Reading()
-_KEPT_BYTES = 3000  # about what a call's own objects take
+KEPT_BYTES = 3000  # about what a call's own objects take
 
 
 class Passage:
@@ -111,7 +111,7 @@ class Passage:
             if body is None or self._run.breaker.can_trip or self._dialect.call.due is not None:
                 self._settle(body, outcome, carried)
             else:  # nothing waits on what it says, so the client need not wait for it to be read
-                self._later = Later(partial(self._settled, body, outcome), len(body) + _KEPT_BYTES)
+                self._later = Later(partial(self.settled, body, outcome), len(body) + KEPT_BYTES)
         return pacer.last_step if pacer else None
 
     def _site(self) -> Site:
@@ -159,7 +159,8 @@ class Passage:
             facts["retry_after"] = seconds
         self.facts = facts
 
-    def _settled(self, body: bytes, outcome: str) -> tuple[Any, Mapping[str, Any]]:
+    def settled(self, body: bytes | None, outcome: str) -> tuple[Any, Mapping[str, Any]]:
+        """The payload and the facts of a reply that passed untouched."""
         self._settle(body, outcome, [])
         return self._reading.payload, self.facts
 

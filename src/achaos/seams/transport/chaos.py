@@ -11,8 +11,9 @@ from achaos.engine import active
 from achaos.engine.home import new_run_folder
 from achaos.engine.run import Run, RunOptions
 from achaos.engine.sessions import FaultSource, plan_of
-from achaos.seams.transport import driver
-from achaos.seams.transport.routes import Routes, library_of
+from achaos.seams.transport import sending
+from achaos.seams.transport.libraries import library_of
+from achaos.seams.transport.routes import Routes
 
 if TYPE_CHECKING:
     import httpx
@@ -84,16 +85,16 @@ class ChaosTransport(_Transport):
     def handle_request(self, request: Any) -> Any:
         inner = self._wrapped or self._routes("Client", request)
         run = self._source.current()
-        if run is None or driver.is_inside(run, request):
+        if run is None:
             return inner.handle_request(request)
-        return driver.send(run, inner, request, self._limit)
+        return sending.send(run, inner, request, self._limit)
 
     async def handle_async_request(self, request: Any) -> Any:
         inner = self._wrapped or self._routes("AsyncClient", request)
         run = self._source.current()
-        if run is None or driver.is_inside(run, request):
+        if run is None:
             return await inner.handle_async_request(request)
-        return await driver.asend(run, inner, request, self._limit)
+        return await sending.asend(run, inner, request, self._limit)
 
     def close(self) -> None:
         """Closes the connections and ends the run. A later call starts another."""
@@ -124,7 +125,7 @@ class ChaosTransport(_Transport):
     def _routes(self, client: str, request: object) -> Routes:
         known = self._own_routes[client]
         kind = type(request)
-        return known.get(kind) or known.setdefault(kind, Routes(getattr(library_of(request), client)()))
+        return known.get(kind) or known.setdefault(kind, Routes(getattr(library_of(kind), client)()))
 
     def _release(self, client: str) -> list[Any]:
         known, self._own_routes[client] = self._own_routes[client], {}

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from achaos.core.errors import UserError
 from achaos.engine.sessions import FaultSource
 from achaos.seams.transport.chaos import ChaosTransport, RunSource
-from achaos.seams.transport.routes import Routes, library_of
+from achaos.seams.transport.libraries import library_of
+from achaos.seams.transport.routes import Routes
 
 if TYPE_CHECKING:
     import httpx2
@@ -67,7 +68,7 @@ def patch(
 
     if google := getattr(client, "_api_client", None):
         _patch_google(google, divert, undo)
-    elif library_of(http := getattr(client, "_client", client)):
+    elif library_of(type(http := getattr(client, "_client", client))):
         divert(http)
     else:
         kind = type(client).__name__
@@ -83,7 +84,7 @@ def _divert(client: Any, source: RunSource) -> Routes:
 
 def _patch_google(api: Any, divert: Callable[[Any], None], undo: ExitStack) -> None:
     sync, in_async = getattr(api, "_httpx_client", None), getattr(api, "_async_httpx_client", None)
-    if not (library_of(sync) and library_of(in_async)):
+    if not (library_of(type(sync)) and library_of(type(in_async))):
         raise UserError(
             "This Google client does not use httpx. Give it `achaos.http_client()` in its options."
         )

@@ -3,93 +3,38 @@
 import contextlib
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
-from achaos.engine import active
-from achaos.engine.run import Run
-from achaos.seams.calls.model import model_call, watch_models
-from achaos.seams.calls.steps import READ, Drop, Forward, Head, HttpRequest, Relay, Respond, Sleep, TimeOut
+from achaos.seams.calls.steps import (
+    READ,
+    Drop,
+    Forward,
+    Head,
+    HttpRequest,
+    Relay,
+    Respond,
+    Sleep,
+    Steps,
+    TimeOut,
+)
 from achaos.seams.http import headers as http_headers
-from achaos.seams.transport.routes import library_of
+from achaos.seams.transport.libraries import can_decode, head_of
 
 _OF_THE_OLD_BODY = (b"content-length", b"content-encoding", b"transfer-encoding")
-_KINDS: dict[tuple[type, type], Any] = {}
-_forwarding: ContextVar[tuple[Run, object] | None] = ContextVar("achaos.forwarding", default=None)
 
 
-def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
-    if _holds_json(request):
-        request.read()
-    call: _SyncCall = _kind(_SyncCall, request)(run, inner, request, limit)
-    response = call.advance()
-    if response.is_closed and response is call.upstream:
-        for _ in call:  # it was in memory already, so the client will not read it through us
-            pass
-    return response
-
-
-async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
-    if _holds_json(request):
-        await request.aread()
-    call: _AsyncCall = _kind(_AsyncCall, request)(run, inner, request, limit)
-    response = await call.advance(off_loop=run.options.shared and bool(run.rules.points))
-    if response.is_closed and response is call.upstream:
-        async for _ in call:
-            pass
-    return response
-
-
-def is_inside(run: Run, request: object) -> bool:
-    """Whether an outer transport has this call already, as when a client is patched twice."""
-    return _forwarding.get() == (run, request)
-
-
-def _holds_json(request: Any) -> bool:
-    """Whether a body that is not in memory yet should be. An upload is left to stream."""
-    return not hasattr(request, "_content") and "json" in request.headers.get("content-type", "")
-
-
-def _kind(base: type, request: object) -> Any:
-    """`base`, as a byte stream of the request's library."""
-    key = (base, type(request))
-    if key not in _KINDS:
-        library: Any = library_of(request)
-        stream = library.SyncByteStream if base is _SyncCall else library.AsyncByteStream
-        _KINDS[key] = type(base.__name__, (base, stream), {"library": library})
-    return _KINDS[key]
-
-
-@cache
-def _can_decode(library: Any, coding: bytes) -> bool:
-    probe = library.Response(
-        200, headers=[(b"content-encoding", coding)], stream=library.ByteStream(b"?" * 16)
-    )
-    try:
-        return bool(probe.read() != b"?" * 16)
-    except library.DecodingError:
-        return True
-
-
-class _Call:
+class _Driver:
     """All but the I/O. It is also the stream of the response that it gives."""
 
     library: Any
-    upstream: Any = None
+    _upstream: Any = None
     _source: Any = None  # what to close
     _decoded = False
     _has_answered = False
     _silence = 0.0  # since the client last got anything
 
-    def __init__(self, run: Run, inner: Any, request: Any, limit: int) -> None:
-        self._run, self._inner, self._request = run, inner, request
-        url = request.url
-        path, _, query = url.raw_path.decode().partition("?")
-        origin, body = f"{url.scheme}://{url.netloc.decode()}", getattr(request, "_content", b"")
-        self._given = HttpRequest(request.method, origin, path, query, request.headers.raw, body)
-        watch_models(run)
-        self._steps = model_call(run, self._given, limit, active.labels())
+    def __init__(self, steps: Steps[None], inner: Any, request: Any, given: HttpRequest) -> None:
+        self._steps, self._inner, self._request, self._given = steps, inner, request, given
 
     def _next(self, given: Any) -> Any:
         try:
@@ -115,18 +60,10 @@ class _Call:
         return self.library.Request(request.method, url, headers=headers, extensions=extensions, **body)
 
     def _head(self, response: Any, *, keep: bool = True) -> Head:
-        head = Head(response.status_code, "")
-        decoded = response.is_closed
-        for name, value in response.headers.raw:
-            name = name.lower()
-            if name == b"content-type":
-                head.media_type = value.partition(b";")[0].strip().lower().decode("latin-1")
-            elif name == b"content-encoding":
-                decoded = decoded or _can_decode(self.library, value)
-            elif name == b"retry-after":
-                head.retry_after = value.decode("latin-1")
+        head, coding = head_of(response.status_code, response.headers)
+        decoded = response.is_closed or (bool(coding) and can_decode(self.library, coding))
         if keep:
-            self.upstream, self._decoded = response, decoded
+            self._upstream, self._decoded = response, decoded
             self._source = response if decoded else response.stream
         return head
 
@@ -137,7 +74,7 @@ class _Call:
             return self.library.Response(
                 step.status, headers=headers, stream=self.library.ByteStream(step.body)
             )
-        response = self.upstream
+        response = self._upstream
         if not step.altered and (response.is_closed or not self._decoded):
             if not response.is_closed:
                 response.stream = self
@@ -168,8 +105,15 @@ class _Call:
         return min(seconds, left), self.library.ReadTimeout("timed out", request=self._request)
 
 
-class _SyncCall(_Call):
+class SyncDriver(_Driver):
     _chunks: Iterator[bytes]
+
+    def respond(self) -> Any:
+        response = self.advance()
+        if response.is_closed and response is self._upstream:
+            for _ in self:  # it was in memory already, so the client will not read it through us
+                pass
+        return response
 
     def advance(self) -> Any:
         """Takes steps until there is something for the client: its response, a chunk, or None at the end."""
@@ -198,12 +142,7 @@ class _SyncCall(_Call):
             if error is not None:
                 raise error
             return None
-        outgoing = self._outgoing(step.request)
-        mark = _forwarding.set((self._run, outgoing))
-        try:
-            response = self._inner.handle_request(outgoing)
-        finally:
-            _forwarding.reset(mark)
+        response = self._inner.handle_request(self._outgoing(step.request))
         head = self._head(response, keep=not step.duplicate)
         if step.duplicate:
             response.read()
@@ -220,8 +159,15 @@ class _SyncCall(_Call):
             self._source.close()
 
 
-class _AsyncCall(_Call):
+class AsyncDriver(_Driver):
     _chunks: AsyncIterator[bytes] | None = None
+
+    async def respond(self, *, off_loop: bool) -> Any:
+        response = await self.advance(off_loop=off_loop)
+        if response.is_closed and response is self._upstream:
+            async for _ in self:
+                pass
+        return response
 
     async def advance(self, *, off_loop: bool = False) -> Any:
         """As the sync one. `off_loop` is for steps that may wait on another process of a shared run."""
@@ -261,12 +207,7 @@ class _AsyncCall(_Call):
             if error is not None:
                 raise error
             return None
-        outgoing = self._outgoing(step.request)
-        mark = _forwarding.set((self._run, outgoing))
-        try:
-            response = await self._inner.handle_async_request(outgoing)
-        finally:
-            _forwarding.reset(mark)
+        response = await self._inner.handle_async_request(self._outgoing(step.request))
         head = self._head(response, keep=not step.duplicate)
         if step.duplicate:
             await response.aread()

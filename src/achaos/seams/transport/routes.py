@@ -1,17 +1,6 @@
 """A client's way to the network: its transport, and its mounts for proxies."""
 
-import sys
-from types import ModuleType
 from typing import Any
-
-
-def library_of(value: object) -> ModuleType | None:
-    """httpx or httpx2, whichever `value` is an object of."""
-    for kind in type(value).__mro__:
-        package = kind.__module__.partition(".")[0]
-        if package in ("httpx", "httpx2"):
-            return sys.modules[package]
-    return None
 
 
 class Routes:

@@ -1,0 +1,53 @@
+"""The short cut for a call that no rule and no limit can touch.
+
+A driver may skip the steps for it: pass the reply on by itself, and report how it ended. The trace is the same,
+but the reply is read only when its event is stored.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from achaos.engine.exchange import is_watched, unanswered
+from achaos.engine.recorder import Later
+from achaos.engine.run import Run
+from achaos.seams.calls.dialect import Dialect
+from achaos.seams.calls.passage import KEPT_BYTES, Passage
+from achaos.seams.calls.steps import Head
+
+
+def is_quiet(run: Run, dialect: Dialect) -> bool:
+    call = dialect.call
+    if not dialect.reads_bodies or dialect.request_is_edited:
+        return False
+    return not (run.breaker.can_trip or is_watched(run, call.kind, call.target, call.also))
+
+
+def begin(run: Run, dialect: Dialect) -> None:
+    call = dialect.call
+    call.id = run.new_id()
+    run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+
+
+def fail(run: Run, dialect: Dialect, error: BaseException) -> None:
+    """No reply came."""
+    call = dialect.call
+    run.record(call.kind.reply, call.target, *unanswered(error, committed=False), call.labels, call.id)
+
+
+def end(
+    run: Run,
+    dialect: Dialect,
+    reply: Callable[[], tuple[Head, bytes | None]],
+    size: int,
+    outcome: str,
+    limit: int,
+) -> None:
+    """`reply` gives the head and the decoded body, or None for a body past the limit."""
+
+    def read() -> tuple[Any, Mapping[str, Any]]:
+        head, body = reply()
+        return Passage(run, dialect, head, limit).settled(body, outcome)
+
+    call = dialect.call
+    said = read() if size > limit else (Later(read, size + KEPT_BYTES), {})
+    run.record(call.kind.reply, call.target, *said, call.labels, call.id)

@@ -1,0 +1,78 @@
+"""One request within a run: by the short cut if nothing can touch it, or else step by step."""
+
+from contextvars import ContextVar
+from typing import Any
+
+from achaos.engine import active
+from achaos.engine.run import Run
+from achaos.seams.calls import quiet
+from achaos.seams.calls.converse import converse
+from achaos.seams.calls.model import ModelCall, watch_models
+from achaos.seams.calls.steps import HttpRequest
+from achaos.seams.transport.driver import AsyncDriver, SyncDriver
+from achaos.seams.transport.libraries import as_stream
+from achaos.seams.transport.tap import Tap
+
+# Set while a transport forwards a call, so that one further in (a client patched twice) does not count it again.
+_handling: ContextVar[Run | None] = ContextVar("achaos.handling", default=None)
+
+
+def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
+    if _handling.get() is run:
+        return inner.handle_request(request)
+    if _holds_unread_json(request):
+        request.read()
+    given, dialect = _read(run, request)
+    mark = _handling.set(run)
+    try:
+        if not quiet.is_quiet(run, dialect):
+            driver = as_stream(SyncDriver, type(request), "SyncByteStream")
+            return driver(converse(run, dialect, limit), inner, request, given).respond()
+        quiet.begin(run, dialect)
+        try:
+            response = inner.handle_request(request)
+        except BaseException as error:
+            quiet.fail(run, dialect, error)
+            raise
+    finally:
+        _handling.reset(mark)
+    as_stream(Tap, type(request), "SyncByteStream")(run, dialect, response, limit)
+    return response
+
+
+async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
+    if _handling.get() is run:
+        return await inner.handle_async_request(request)
+    if _holds_unread_json(request):
+        await request.aread()
+    given, dialect = _read(run, request)
+    mark = _handling.set(run)
+    try:
+        if not quiet.is_quiet(run, dialect):
+            driver = as_stream(AsyncDriver, type(request), "AsyncByteStream")
+            steps = converse(run, dialect, limit)
+            return await driver(steps, inner, request, given).respond(off_loop=run.options.shared)
+        quiet.begin(run, dialect)
+        try:
+            response = await inner.handle_async_request(request)
+        except BaseException as error:
+            quiet.fail(run, dialect, error)
+            raise
+    finally:
+        _handling.reset(mark)
+    as_stream(Tap, type(request), "AsyncByteStream")(run, dialect, response, limit)
+    return response
+
+
+def _holds_unread_json(request: Any) -> bool:
+    """Any other body that is not in memory, such as an upload, is left to stream."""
+    return not hasattr(request, "_content") and "json" in request.headers.get("content-type", "")
+
+
+def _read(run: Run, request: Any) -> tuple[HttpRequest, ModelCall]:
+    url = request.url
+    path, _, query = url.raw_path.decode().partition("?")
+    origin, body = f"{url.scheme}://{url.netloc.decode()}", getattr(request, "_content", b"")
+    given = HttpRequest(request.method, origin, path, query, request.headers.raw, body)
+    watch_models(run)
+    return given, ModelCall(run, given, active.labels())
