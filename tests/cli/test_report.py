@@ -4,7 +4,8 @@ import pytest
 
 from achaos.core.errors import UserError
 from achaos.core.events import Event
-from achaos.reports import jsonl
+from achaos.engine.home import latest_run
+from achaos.reports import jsonl, kept
 from achaos.reports.opening import load_report, opened_trace
 from tests.support.cli import achaos, fault_file, proxied, report
 from tests.support.fake_server import fake_server
@@ -157,9 +158,39 @@ def test_check_finds_a_judge_in_the_working_directory(stored, tmp_path):
         "def strict(criterion, output, trace):\n    return False, 'too eager'\n"
     )
     done = achaos(
-        "check", stored / "weak", "--probe", "judge:grading:strict,It waits", cwd=tmp_path, expect=1
+        "check",
+        stored / "weak",
+        "--probe",
+        "judge:grading:strict,It waits",
+        cwd=tmp_path,
+        env={"PYTHONSAFEPATH": "1"},
+        expect=1,
     )
     assert "too eager" in done.stdout
+
+
+def test_the_report_after_an_experiment_is_the_experiments_and_not_one_runs(tmp_path):
+    (tmp_path / "agent.py").write_text("import achaos\nwork = achaos.tool('work')(lambda: 'done')\n")
+    spec = {
+        "target": {"entrypoint": "agent:work"},
+        "runs": 2,
+        "faults": [{"type": "empty"}],
+        "goal": [{"type": "output_contains", "params": {"text": "never"}}],
+        "probes": [{"type": "terminated"}],
+    }
+    document = {
+        "apiVersion": "agentic-chaos/v1",
+        "kind": "Experiment",
+        "metadata": {"name": "e"},
+        "spec": spec,
+    }
+    (tmp_path / "e.json").write_text(json.dumps(document))
+    achaos("run", "e.json", cwd=tmp_path, expect=2)
+    achaos("run", "e.json", "--run", "kept", cwd=tmp_path, expect=2)
+    for experiment in load_report([kept.latest(), tmp_path / "kept"]).experiments:
+        assert (experiment.chaos.runs, "The baseline fails" in experiment.reason) == (2, True)
+    achaos("mcp-proxy", "--", *fake_server(), expect=0)
+    assert kept.latest() == latest_run()
 
 
 def test_diff(stored):

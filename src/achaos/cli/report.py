@@ -43,9 +43,10 @@ def report(
     Example: achaos report -o report.html
     """
     from achaos.engine.home import latest_run
-    from achaos.reports import formats, opening
+    from achaos.reports import formats, kept, opening
 
-    format, paths = _chosen(format, output), runs or [latest_run()]
+    format = _chosen(format, output)
+    paths = runs or [latest_run() if traces or format in formats.TRACE_RENDERERS else kept.latest()]
     _refuse_to_overwrite(output, paths)
     if format in formats.TRACE_RENDERERS:
         if len(paths) > 1:
@@ -86,6 +87,7 @@ def check(
     if format in formats.TRACE_RENDERERS:
         raise UserError(f"The {format} format holds no verdict. `achaos report` writes it.")
     _refuse_to_overwrite(output, [path, baseline or path])
+    sys.path.append(str(Path.cwd()))  # a judge may be a module here
     probes = [parse(spec) for spec in probe] if probe else None
     with ExitStack() as stack:
         trace = stack.enter_context(opening.opened_trace(path))

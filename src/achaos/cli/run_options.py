@@ -152,9 +152,10 @@ class ResultOptions:
         return runner.report()
 
     def publish(self, report: "Report", stream: TextIO | None = None) -> None:
-        from achaos.reports import formats, text
+        from achaos.reports import formats, kept, text
 
         files = {"json": self.report, "junit": self.junit, "html": self.html, "markdown": self.markdown}
+        kept.keep(report, self.run)
         try:
             text.show(report, stream)
         finally:

@@ -118,8 +118,8 @@ def _words(event: Event, name: str) -> tuple[Literal["fault", "agent", "server"]
         case events.MCP_SERVER_EXIT:
             return "server", f"exited with code {data.get('code')} (not injected)"
         case events.TARGET_ENDED:
-            cause = data.get("error") or (data.get("code") and f"exit code {data['code']}")
-            return "agent", _ENDINGS.get(data["how"], "ended") + (f": {cause}" if cause else "")
+            error = data.get("error") or (data.get("code") and f"exit code {data['code']}")
+            return "agent", _ENDINGS.get(data["how"], "ended") + (f": {error}" if error else "")
         case events.WORLD_COMMIT:
             return "server", f"committed {name}"
         case events.RUN_STOPPED:
@@ -133,7 +133,7 @@ def _effect(effect: Mapping[str, Any], data: Mapping[str, Any]) -> str:
             return f"delayed by {duration(effect['seconds'])}"
         case "fail":
             wait = effect.get("retry_after")
-            return effect.get("kind", "error").replace("_", " ") + (
+            return str(effect.get("kind", "error")).replace("_", " ") + (
                 f", retry in {duration(wait)}" if wait else ""
             )
         case "hang":

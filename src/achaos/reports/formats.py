@@ -34,14 +34,16 @@ def save(report: Report, format: str, path: Path) -> None:
     write_file(path, [content], append=format == "markdown")
 
 
-def write_file(path: Path, chunks: Iterable[bytes], *, append: bool = False) -> None:
+def write_file(path: Path, chunks: Iterable[bytes], *, append: bool = False, mode: int = 0o666) -> None:
     """A file that is replaced is replaced whole or not at all."""
     try:
         in_place = append or (path.exists() and not path.is_file()) or path.is_symlink()
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path if in_place else path.with_name(f".{path.name}.{os.getpid()}")
         try:
-            with open(draft, "ab" if append else "wb") as file:
+            with open(
+                draft, "ab" if append else "wb", opener=lambda name, flags: os.open(name, flags, mode)
+            ) as file:
                 file.writelines(chunks)
             if not in_place:
                 draft.replace(path)

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Final
+from typing import Annotated, Any, Final
 
 import msgspec
 
@@ -29,7 +29,7 @@ class _Header(msgspec.Struct):
 
 class _Line(msgspec.Struct):
     kind: str
-    time: float
+    time: Annotated[float, msgspec.Meta(ge=0, le=1e11)]
     seq: int = 0
     target: str = ""
     call: str | None = None

@@ -8,7 +8,7 @@ from achaos.core.wording import percent
 from achaos.lab.results import ExperimentReport, Report, RunReport, Verdict
 from achaos.reports import phrases
 
-_MARKS = {"held": "✅", "broken": "❌", "unknown": "❔", "undecided": "❔"}
+_MARKS = {"held": "✅", "broken": "❌", "unknown": "❔", "undecided": "❔", "missed": "⚪"}
 # Whatever could start markup, a link, a mention or a formula. `_` inside a word starts none.
 _ACTIVE = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)]")
 _LINKED = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?<=@)|(?<=#)(?=\d)", re.IGNORECASE)

@@ -15,6 +15,7 @@ from achaos.engine.store import open_trace
 from achaos.lab.results import REPORT_FORMAT, Report
 from achaos.lab.stored import judge_stored
 from achaos.reports import jsonl, native
+from achaos.reports.kept import kept_in
 
 _SQLITE = b"SQLite format 3"
 _LOOK_AHEAD = 64 * 1024
@@ -23,7 +24,7 @@ _LOOK_AHEAD = 64 * 1024
 def load_report(paths: Sequence[Path], *, traces: bool = False) -> Report:
     """One report of them all. With `traces`, runs bring their events along."""
     experiments = []
-    for path in (found for named in paths for found in runs_in(named)):
+    for path in (found for named in paths for found in _sources(named, traces)):
         with opened(path) as source:
             if isinstance(source, Report):
                 experiments += source.experiments
@@ -32,6 +33,11 @@ def load_report(paths: Sequence[Path], *, traces: bool = False) -> Report:
             if traces:
                 experiments[-1].runs[0].events = [jsonl.event_record(event) for event in source.select()]
     return Report(experiments=experiments)
+
+
+def _sources(path: Path, traces: bool) -> list[Path]:
+    report = None if traces else kept_in(path)
+    return [report] if report else runs_in(path)
 
 
 def runs_in(path: Path) -> list[Path]:
@@ -63,7 +69,7 @@ def opened(path: Path) -> Iterator[Trace | Report]:
             raise UserError(f"{path} is not text that can be read. Save it as UTF-8.") from None
         try:
             yield source
-        except (KeyError, TypeError, AttributeError) as error:
+        except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
             if path.is_dir() or isinstance(source, Report):
                 raise
             raise UserError(f"{path} holds an event that is not as achaos records it ({error!r}).") from None

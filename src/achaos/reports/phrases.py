@@ -21,17 +21,18 @@ TITLES = {
     Verdict.INCONCLUSIVE: "Inconclusive",
 }
 STATUS = {Verdict.HELD: "held", Verdict.WEAKNESS: "broken", Verdict.INCONCLUSIVE: "unknown"}
-MARKS = {"held": "✓", "broken": "✗", "unknown": "?", "undecided": "?"}
+MARKS = {"held": "✓", "broken": "✗", "unknown": "?", "undecided": "?", "missed": "○"}
 
 
 def totals(report: Report) -> str:
     counts = Counter(experiment.verdict for experiment in report.experiments)
-    parts = (
-        f"{counts[Verdict.HELD]} held",
-        counted(counts[Verdict.WEAKNESS], "weakness", "weaknesses"),
-        f"{counts[Verdict.INCONCLUSIVE]} inconclusive",
-    )
-    return f"{counted(len(report.experiments), 'experiment')}: {', '.join(parts)}"
+    parts = {
+        Verdict.HELD: f"{counts[Verdict.HELD]} held",
+        Verdict.WEAKNESS: counted(counts[Verdict.WEAKNESS], "weakness", "weaknesses"),
+        Verdict.INCONCLUSIVE: f"{counts[Verdict.INCONCLUSIVE]} inconclusive",
+    }
+    spread = ", ".join(part for verdict, part in parts.items() if counts[verdict])
+    return counted(len(report.experiments), "experiment") + (spread and f": {spread}")
 
 
 def facts(experiment: ExperimentReport) -> list[str]:
@@ -88,9 +89,7 @@ def probe_title(probe: ProbeReport) -> str:
 def probe_status(probe: ProbeReport) -> str:
     """A goal that was missed is no weakness, and is not shown as one."""
     return (
-        "unknown"
-        if probe.role == "goal" and probe.status == "broken" and probe.phase == "chaos"
-        else probe.status
+        "missed" if (probe.role, probe.phase, probe.status) == ("goal", "chaos", "broken") else probe.status
     )
 
 

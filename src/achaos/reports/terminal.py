@@ -14,6 +14,7 @@ _CODES = {
     "held": "1;32",
     "unknown": "1;33",
     "undecided": "1;33",
+    "missed": "1;33",
     "fault": "35",
 }
 _NARROWEST, _WIDEST = 30, 100

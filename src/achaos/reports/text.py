@@ -39,7 +39,9 @@ def lay_out(page: Page, experiment: ExperimentReport, *, brief: bool = False) ->
     page.gap()
     if experiment.hypothesis:
         page.line((experiment.hypothesis, "dim"), indent=2)
-    page.line((" · ".join(fact.replace(" ", "\xa0") for fact in _fitting(page, experiment)), "dim"), indent=2)
+    page.line(
+        ("\xa0· ".join(fact.replace(" ", "\xa0") for fact in _fitting(page, experiment)), "dim"), indent=2
+    )
     if safety := phrases.safety(experiment):
         page.line((safety, "dim"), indent=2)
     _faults(page, experiment)
