@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from achaos.engine.sessions import session
     from achaos.engine.switch import disable, enable
     from achaos.lab.experiment import Experiment
-    from achaos.lab.experiment_result import ExperimentResult
+    from achaos.lab.experiment_result import ExperimentResult, ProbeStats
     from achaos.lab.results import Verdict
     from achaos.seams.python.decorators import agent, control, llm, memory, payment, tool
     from achaos.seams.python.helpers import (
@@ -37,7 +37,7 @@ _EXPORTS = {
     "engine.breaker": ("CircuitBreaker",),
     "engine.sessions": ("session",),
     "lab.experiment": ("Experiment",),
-    "lab.experiment_result": ("ExperimentResult",),
+    "lab.experiment_result": ("ExperimentResult", "ProbeStats"),
     "lab.results": ("Verdict",),
     "engine.switch": ("disable", "enable"),
     "seams.python.decorators": ("agent", "control", "llm", "memory", "payment", "tool"),
@@ -65,6 +65,7 @@ __all__ = [
     "CircuitBreaker",
     "Experiment",
     "ExperimentResult",
+    "ProbeStats",
     "Verdict",
     "World",
     "__version__",

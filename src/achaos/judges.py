@@ -70,7 +70,12 @@ def _record(output: Any, trace: TraceView | None) -> dict[str, Any]:
         for event in deque(trace.select(*_STEPS), _MOST_STEPS)
     ]
     answer = _cut(trace.stored_output, _OUTPUT_LENGTH)
-    return {"task": _cut(task, _OUTPUT_LENGTH), "last_steps": steps, "error": trace.error, "output": answer}
+    return {
+        "task": _cut(task, _OUTPUT_LENGTH),
+        "last_steps": steps,
+        "error": trace.stored_error,
+        "output": answer,
+    }
 
 
 def _cut(value: Any, limit: int) -> str | None:

@@ -114,7 +114,7 @@ def test_a_stored_probe_that_cannot_be_rebuilt_answers_unknown(spec):
     ("function", "expected"),
     [
         (lambda trace: "Monday" in trace.output and trace.error is None, "held"),
-        (lambda trace: trace.tool_calls("fetch")[0].data["kwargs"]["url"].endswith("12"), "held"),
+        (lambda trace: trace.tool_calls("fetch")[0].data["arguments"]["url"].endswith("12"), "held"),
         (lambda trace: "ships" in trace.of("tool.call.result")[0].data["result"], "held"),
         (lambda trace: trace.faults, "broken"),
         (lambda trace: probes.broken("no"), "broken"),

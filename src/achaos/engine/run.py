@@ -56,6 +56,7 @@ class Run:
         self.breaker = Breaker(self, plan.limits)
         self._watched: set[tuple[str, tuple[Point, ...]]] = set()
         self._has_left = False
+        self.error: BaseException | None = None  # what a target in this process raised
         switch.look()
         self.set_faults(plan.faults)
 

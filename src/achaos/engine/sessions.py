@@ -58,6 +58,7 @@ def observed(run: Run, task: Any = None) -> Iterator[active.Scope]:
         try:
             yield scope
         except BaseException as error:
+            run.error = error
             ending, message = _ending(error, run), _said(error)
             raise
         finally:

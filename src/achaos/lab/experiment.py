@@ -14,6 +14,7 @@ from achaos.lab.judging import Criteria
 from achaos.lab.results import Phase
 from achaos.lab.targets import Model, Server, Target
 from achaos.probes.base import Probe
+from achaos.probes.specs import probes_of
 
 if TYPE_CHECKING:
     from achaos.lab.experiment_result import ExperimentResult
@@ -60,7 +61,7 @@ class Experiment:
         elif not isinstance(self.target, Target) and not callable(self.target):
             raise UserError(f"A target is a function or a mapping, not {type(self.target).__name__}.")
         self.faults = list(plan_of(self.faults).faults)
-        self.probes, self.detection, self.goal = map(_probes, (self.probes, self.detection, self.goal))
+        self.probes, self.detection, self.goal = map(probes_of, (self.probes, self.detection, self.goal))
 
     @property
     def folder(self) -> Path | None:
@@ -90,17 +91,3 @@ class Experiment:
         from achaos.lab.experiment_result import run_for_result
 
         return run_for_result(self, jobs)
-
-
-def _probes(given: Sequence[Any]) -> list[Probe]:
-    from achaos.probes import custom
-    from achaos.probes.base import ProbeType
-
-    for each in given:
-        if isinstance(each, ProbeType):
-            raise UserError(f"{each.type} makes a probe. Call it: probes.{each.type}().")
-        if not callable(each):
-            raise UserError(
-                f"A probe comes from `achaos.probes`, or is a function of a trace; {each!r} is neither."
-            )
-    return [each if isinstance(each, Probe) else custom(each) for each in given]

@@ -74,7 +74,7 @@ def load_experiment(path: Path) -> Experiment:
 def experiment_files(source: str, kinds: Sequence[Kind[Any]] = (EXPERIMENT_FILE,)) -> list[tuple[str, Path]]:
     """Each file, with how to name it again. `source` is a file, a folder, or a bundled file or group."""
     if Path(source).is_dir():
-        found = [(str(path), path) for path in files_in(Path(source)) if _is_of_kind(path, kinds)]
+        found = [(str(path), path) for path in files_in(Path(source)) if is_of_kind(path, kinds)]
         if not found:
             raise UserError(f"There is no experiment file in {source}.")
         return found
@@ -83,7 +83,7 @@ def experiment_files(source: str, kinds: Sequence[Kind[Any]] = (EXPERIMENT_FILE,
     return list(_bundled_like(source)) or [(source, _located(source))]
 
 
-def _is_of_kind(path: Path, kinds: Sequence[Kind[Any]]) -> bool:
+def is_of_kind(path: Path, kinds: Sequence[Kind[Any]]) -> bool:
     """A broken file that looks like ours counts, so that it is reported and not passed over."""
     try:
         top = read(path).value

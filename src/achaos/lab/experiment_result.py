@@ -4,22 +4,43 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from achaos.core.trace import Trace
+from achaos.core.wording import percent
 from achaos.lab.experiment import Experiment
 from achaos.lab.results import ExperimentReport, Phase, ProbeReport, Report, Verdict
 from achaos.lab.running.runner import Runner
 from achaos.lab.running.trial import TrialOptions, Tried
 from achaos.lab.running.workers import local
+from achaos.lab.statistics import is_settled
+from achaos.probes import Context, ProbeResult
+from achaos.probes.view import TraceView
 
 TRACES_KEPT = 20  # of each phase
 
 
-@dataclass(frozen=True, slots=True)
-class ProbeResult:
-    name: str
-    passed: bool
-    detail: str = ""
+class ProbeStats(ProbeReport, kw_only=True):
+    """One probe over the runs of one phase."""
+
+    confidence: float = 0.95
+
+    @property
+    def meets_threshold(self) -> bool:
+        return self.rate >= self.threshold
+
+    @property
+    def confident(self) -> bool:
+        """Whether the interval lies wholly on one side of the threshold."""
+        return is_settled(self.passes, self.runs, self.threshold, self.confidence)
+
+    def describe(self) -> str:
+        return f"{self.name}: {self.status}, {self.passes} of {self.runs} (needs {percent(self.threshold)})"
+
+    def to_dict(self) -> dict[str, Any]:
+        low, high = self.interval
+        derived = {"rate": self.rate, "ci_low": low, "ci_high": high, "meets_threshold": self.meets_threshold}
+        return asdict(self) | derived
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +50,7 @@ class RunResult:
     passed: bool
     faults_fired: int
     probes: tuple[ProbeResult, ...]
-    trace: Trace | None  # for the first few runs only
+    trace: TraceView | None  # for the first few runs only
 
 
 @dataclass(frozen=True)
@@ -48,8 +69,8 @@ class ExperimentResult:
         return self.report.reason
 
     @property
-    def probe_stats(self) -> list[ProbeReport]:
-        return self.report.probes
+    def probe_stats(self) -> list[ProbeStats]:
+        return [ProbeStats(**asdict(each), confidence=self.report.confidence) for each in self.report.probes]
 
     @property
     def baseline_pass_rate(self) -> float | None:
@@ -79,7 +100,7 @@ def run_for_result(experiment: Experiment, jobs: int) -> ExperimentResult:
         run = tried.report
         probes = tuple(ProbeResult(each.probe, each.status == "held", each.detail) for each in run.findings)
         fired = sum(fault.fired for fault in run.faults)
-        trace = None if tried.events is None else Trace.of(tried.events)
+        trace = None if tried.events is None else TraceView(Trace.of(tried.events), Context())
         runs[run.phase].append(
             RunResult(run.phase, run.number, run.passed, fired, known.setdefault(probes, probes), trace)
         )

@@ -1,7 +1,7 @@
 """Judging one run: a finding for each probe, and the outcome that they add up to."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from achaos.core.events import Event
@@ -44,6 +44,7 @@ def judge_run(
     *,
     baseline: Trace | None = None,
     output: Any = MISSING,
+    error: BaseException | None = None,
     consult: bool = True,
     redactor: Redactor | None = None,
 ) -> RunReport:
@@ -54,10 +55,11 @@ def judge_run(
     if end and (reason := _NOT_JUDGED.get(end.data["how"])):
         findings, goal_met = [unknown(reason)] * len(asked), None
     else:
-        context = Context(baseline, None, output, _consulted(trace, asked, output) if consult else ())
+        context = Context(baseline, output=output, error=error)
+        context = replace(context, consulted=_consulted(trace, asked, context) if consult else ())
         goals = [probe(trace, context) for probe in criteria.goal]
         goal_met = _all_held(goals)
-        context = Context(baseline, goal_met, output, context.consulted)
+        context = replace(context, goal_met=goal_met)
         findings = [probe(trace, context) for role, probe in asked if role != "goal"] + goals
     pairs = list(zip(asked, findings, strict=True))
     clean = (redactor or Redactor()).text
@@ -81,8 +83,7 @@ def judge_run(
     return run
 
 
-def _consulted(trace: Trace, asked: list[tuple[Role, Probe]], output: Any) -> tuple[Event, ...]:
-    context = Context(output=output)
+def _consulted(trace: Trace, asked: list[tuple[Role, Probe]], context: Context) -> tuple[Event, ...]:
     with suspended():  # a judge's own calls are never faulted
         return tuple(
             event

@@ -4,9 +4,21 @@ from typing import Any
 
 from achaos.probes.base import Context, Probe, ProbeType, catalog, named, probe
 from achaos.probes.finding import Finding, broken, held, unknown
-from achaos.probes.user_defined import custom, expect
+from achaos.probes.user_defined import ProbeResult, custom, expect
 
-__all__ = ["Context", "Finding", "Probe", "broken", "build", "custom", "expect", "held", "probe", "unknown"]
+__all__ = [
+    "Context",
+    "Finding",
+    "Probe",
+    "ProbeResult",
+    "broken",
+    "build",
+    "custom",
+    "expect",
+    "held",
+    "probe",
+    "unknown",
+]
 
 
 def build(kind: str, /, **params: Any) -> Probe:

@@ -15,7 +15,8 @@ from typing import Any, get_type_hints
 
 from pydantic import create_model
 
-from achaos.core.errors import UserError, did_you_mean
+from achaos.core import plugins
+from achaos.core.errors import UserError
 from achaos.core.events import Event
 from achaos.core.fields import Settings, plain_name
 from achaos.core.paths import MISSING
@@ -34,6 +35,7 @@ class Context:
     goal_met: bool | None = None  # None: there is no goal, or it could not be told
     output: Any = MISSING  # the final answer as the target gave it, uncut and unredacted; never quote it
     consulted: tuple[Event, ...] = ()  # what judges said
+    error: BaseException | None = None  # as the target raised it, if that was in this process
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,9 +211,4 @@ def catalog() -> Mapping[str, ProbeType]:
 
 
 def named(name: str) -> ProbeType:
-    known = catalog()
-    found = known.get(plain_name(name))
-    if found is None:
-        hint = did_you_mean(plain_name(name), known) or " `achaos probes` lists them."
-        raise UserError(f"There is no probe {name!r}.{hint}")
-    return found
+    return plugins.look_up(catalog(), plain_name(name), "probe")

@@ -1,6 +1,6 @@
 """Probes from what a stored run or a command line holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from achaos.core.redaction import MASK
 from achaos.core.trace import Trace
 from achaos.probes.base import Probe, ProbeType, named, probe
 from achaos.probes.finding import Finding, unknown
+from achaos.probes.user_defined import custom
 
 
 def from_spec(spec: Mapping[str, Any]) -> Probe:
@@ -53,6 +54,24 @@ def parse(text: str) -> Probe:
         key = key.strip()
         params[key] = _value(kind, key, value)
     return from_spec({"type": kind.type, "params": params})
+
+
+def probes_of(given: Any) -> list[Probe]:
+    """From one or several: probes, functions of a trace, or what a command line or a file would hold."""
+    is_one = callable(given) or isinstance(given, str | Mapping) or not isinstance(given, Iterable)
+    return [_probe_of(each) for each in ([given] if is_one else given)]
+
+
+def _probe_of(given: Any) -> Probe:
+    if isinstance(given, ProbeType):
+        raise UserError(f"{given.type} makes a probe. Call it: probes.{given.type}().")
+    if isinstance(given, str | Mapping):
+        return parse(given) if isinstance(given, str) else from_spec(given)
+    if not callable(given):
+        raise UserError(
+            f"A probe comes from `achaos.probes`, or is a function of a trace; {given!r} is neither."
+        )
+    return given if isinstance(given, Probe) else custom(given)
 
 
 def _arguments(text: str, names: list[str]) -> list[str]:

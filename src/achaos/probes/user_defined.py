@@ -1,6 +1,7 @@
 """Probes made on the spot, from a function."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from achaos.core.trace import Trace
@@ -9,11 +10,25 @@ from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.view import TraceView
 
 
+@dataclass(frozen=True, slots=True)
+class ProbeResult:
+    """One probe's answer for one run. A function of your own may return one."""
+
+    name: str
+    passed: bool
+    detail: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.passed)
+
+
 @probe(group="Custom")
 def _custom(trace: Trace, fn: Callable[[Any], Any], *, context: Context) -> Finding:
     answer = fn(TraceView(trace, context))
     if isinstance(answer, Finding):
         return answer
+    if isinstance(answer, ProbeResult):
+        return held(answer.detail) if answer else broken(answer.detail)
     if answer is None:
         return unknown("the function returned None")
     return held() if answer else broken(f"the function returned {answer!r}")
@@ -24,6 +39,6 @@ def custom(fn: Callable[[Any], Any], name: str | None = None) -> Probe:
     return Probe(_custom, {"fn": fn}, label=name or getattr(fn, "__name__", "custom"))
 
 
-def expect(probe: Probe, min_pass_rate: float) -> Probe:
+def expect(probe: Probe | Callable[[Any], Any], min_pass_rate: float) -> Probe:
     """The same probe, which need only hold in this share of the runs."""
-    return probe.expecting(min_pass_rate)
+    return (probe if isinstance(probe, Probe) else custom(probe)).expecting(min_pass_rate)

@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 from achaos.core.events import CALL_KINDS, FAULT_FIRED, LOG, OUTPUT, Event
 from achaos.core.paths import MISSING
+from achaos.core.patterns import matches
 from achaos.core.trace import Trace
+from achaos.probes.attempts import failed
 from achaos.probes.base import Context
-from achaos.probes.reading import ending, last, named_events, text_of
+from achaos.probes.reading import ending, last, text_of
 
 _CALLS = {kind.call for kind in CALL_KINDS}
-_REPLIES = {kind.reply for kind in CALL_KINDS}
-_OTHER_SPELLINGS = {
-    "fault": FAULT_FIRED,
-    "memory.read.result": "memory.result",
-    **{f"{kind.call}.result": kind.reply for kind in CALL_KINDS},
-}
+# A result is a reply that the caller got; a call that failed has none.
+_RESULTS = {kind.reply: f"{kind.call}.result" for kind in CALL_KINDS}
+_OTHER_SPELLINGS = {"fault": FAULT_FIRED, **{result: reply for reply, result in _RESULTS.items()}}
+_BOOKKEEPING = ("run.", "target.", "fault.")
 _LEVELS = {10: "DEBUG", 20: "INFO", 30: "WARNING", 40: "ERROR", 50: "CRITICAL"}
 
 
 class Entry(NamedTuple):
-    """An event with its payload unpacked into `data`: `kwargs` of a call, `result` of a reply."""
+    """An event with its payload in `data`: `args`, `kwargs` and `arguments` of a call, `result` of a reply."""
 
     kind: str
     name: str
@@ -39,9 +39,12 @@ class TraceView:
         return self.trace.select(*kinds)
 
     def of(self, kind: str, name: str = "*") -> list[Entry]:
-        if kind == "fault":
-            return [entry for entry in map(_entry, self.select(FAULT_FIRED)) if name in ("*", entry.name)]
-        return [_entry(event) for event in named_events(self.trace, name, _OTHER_SPELLINGS.get(kind, kind))]
+        entries = map(_entry, self.select(_OTHER_SPELLINGS.get(kind, kind)))
+        return [
+            entry
+            for entry in entries
+            if matches(entry.name, name) and not (kind in _OTHER_SPELLINGS and failed(entry.event))
+        ]
 
     def tool_calls(self, name: str = "*") -> list[Entry]:
         return self.of("tool.call", name)
@@ -52,7 +55,8 @@ class TraceView:
 
     @cached_property
     def events(self) -> list[Entry]:
-        return [_entry(event) for event in self.select()]
+        entries = map(_entry, self.select())
+        return [entry for entry in entries if not entry.kind.startswith(_BOOKKEEPING)]
 
     @property
     def canaries(self) -> frozenset[str]:
@@ -70,8 +74,13 @@ class TraceView:
         return answer.payload if answer else None
 
     @property
-    def error(self) -> str | None:
-        """How the target crashed, if it did."""
+    def error(self) -> BaseException | None:
+        """What the target crashed with: the very exception, when it ran in this process."""
+        said = self.stored_error
+        return None if said is None else self._context.error or RuntimeError(said)
+
+    @property
+    def stored_error(self) -> str | None:
         end = ending(self.trace)
         if end is None or end.data["how"] != "error":
             return None
@@ -84,18 +93,30 @@ class TraceView:
 
 
 def _entry(event: Event) -> Entry:
-    payload, name, more = event.payload, event.target, {}
-    if event.kind in _CALLS:
-        named = payload if isinstance(payload, dict) else {}
-        more = {"args": list(named.values()) if named or payload is None else [payload], "kwargs": named}
-    elif event.kind in _REPLIES:
-        more = {"result": payload}
-    elif event.kind == LOG:
+    kind, payload, name, more = event.kind, event.payload, event.target, {}
+    if kind in _CALLS:
+        more = _as_passed(payload, event.data)
+    elif kind in _RESULTS and failed(event):
+        kind, more = _RESULTS[kind].removesuffix("result") + "error", {"error": payload}
+    elif kind in _RESULTS:
+        kind, more = _RESULTS[kind], {"result": payload}
+    elif kind == LOG:
         more = {"message": payload, "level": _LEVELS.get(event.data.get("level", 30), "WARNING")}
-    elif event.kind == FAULT_FIRED:
-        name, more = event.data["type"], {"target": event.target}
-    elif event.kind == OUTPUT:
+    elif kind == FAULT_FIRED:
+        kind, name, more = "fault", event.data["type"], {"target": event.target}
+    elif kind == OUTPUT:
         more = {"value": payload}
+    elif kind == "agent.discover":
+        more = {"card": payload}
     elif isinstance(payload, dict):
         more = payload
-    return Entry(event.kind, name, {**event.data, **more}, event.time, event)
+    return Entry(kind, name, {**event.data, **more}, event.time, event)
+
+
+def _as_passed(payload: Any, facts: Mapping[str, Any]) -> dict[str, Any]:
+    """`arguments` has them all by name; `args` and `kwargs` have them as the caller wrote them."""
+    if not isinstance(payload, dict):
+        return {"args": [] if payload is None else [payload], "kwargs": {}, "arguments": {}}
+    kwargs = dict(payload)
+    args = [kwargs.pop(name) for name in list(kwargs)[: facts.get("positional", 0)]]
+    return {"args": [*args, *kwargs.pop(facts.get("rest"), ())], "kwargs": kwargs, "arguments": payload}

@@ -83,7 +83,13 @@ def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tr
         trace = run.trace()
         baseline = stack.enter_context(open_trace(trial.baseline)) if trial.baseline else None
         report = judge_run(
-            trace, experiment.criteria, trial.phase, baseline=baseline, output=output, redactor=run.redactor
+            trace,
+            experiment.criteria,
+            trial.phase,
+            baseline=baseline,
+            output=output,
+            error=run.error,
+            redactor=run.redactor,
         )
         events = list(trace.select()) if trial.number < options.events_of else None
     is_telling = is_first or (not report.passed and trial.number < _KEPT_FAILURES)
