@@ -75,10 +75,13 @@ class Redactor:
             raise UserError(f"Cannot redact by this pattern. {error}") from None
         # Apart, so that no amount of traffic makes us forget what we were told.
         self._told, self._seen = _Literals(), _Literals()
+        self._last_told = ""
 
     def learn(self, secret: str) -> None:
         """Mask this literal from now on, unless it is too short or too common to be a secret."""
-        self._told.add(secrets.without_scheme(secret.strip()))
+        if secret != self._last_told:  # a client sends the same key with every call
+            self._told.add(secrets.without_scheme(secret.strip()))
+            self._last_told = secret
 
     def learn_environment(self, env: Mapping[str, str]) -> None:
         """Learn the secrets among variables or headers."""

@@ -103,13 +103,10 @@ class Recorder:
     def flush(self) -> None:
         with self._storing:
             self._backlog = 0
-            unmade = [self._unmade.popleft() for _ in range(len(self._unmade))]
-            notes = [self._notes.popleft() for _ in range(len(self._notes))]
-            if not (notes or unmade) or self._closed:
-                return
             try:
-                if unmade:
-                    notes = sorted([*notes, *starmap(_made, unmade)], key=itemgetter(2))
+                notes = self._taken()
+                if not notes or self._closed:
+                    return
                 self._count(notes)
                 rows = self._rows.rows(self._within_cap(notes))
                 self._life_cycle += [row for row in rows if row[0] in _LIFE_CYCLE]
@@ -142,6 +139,13 @@ class Recorder:
             self._closed = True
             self._database.close()
         self._wake.set()
+
+    def _taken(self) -> list[Note]:
+        # These first: making one may record more, such as a gap.
+        unmade = [self._unmade.popleft() for _ in range(len(self._unmade))]
+        made = list(starmap(_made, unmade))
+        notes = [self._notes.popleft() for _ in range(len(self._notes))]
+        return sorted(notes + made, key=itemgetter(2)) if made else notes
 
     def _count(self, notes: list[Note]) -> None:
         kinds = list(map(itemgetter(0), notes))

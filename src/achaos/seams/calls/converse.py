@@ -13,7 +13,7 @@ from achaos.seams.calls.steps import DROP, Forward, Relay, Sleep, Step, Steps, T
 
 def converse(run: Run, dialect: Dialect, limit: int) -> Steps[None]:
     """`limit` is the most of a reply that is kept in memory. A longer one passes, unread."""
-    dialect.call.streams = True
+    dialect.call.streams, dialect.call.refusal = True, dialect.refusal
     steps = engine.exchange(run, dialect.call)
     given: Any = None
     last: Step | None = None

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from achaos.core.content import Content
-from achaos.core.effects import Fail, Reroute
+from achaos.core.effects import Effect, Fail, Reroute
+from achaos.core.events import Point
 from achaos.engine.exchange import Call
 from achaos.seams.calls.steps import HttpRequest, Respond
 from achaos.wire import sse
@@ -24,12 +25,17 @@ class Reading:
 
 class Dialect(Protocol):
     call: Call
-    keep_alive: bytes
     reads_bodies: bool  # if not, a successful reply that is no event stream is not kept
     request_is_edited: bool
 
+    @property
+    def keep_alive(self) -> bytes: ...
+
     def request(self, reroute: Reroute | None) -> HttpRequest:
         """What to send upstream."""
+
+    def refusal(self, point: Point, effect: Effect) -> str | None:
+        """Why this call cannot show the effect, or None if it can."""
 
     def accepted(self) -> None:
         """The upstream has taken the request."""

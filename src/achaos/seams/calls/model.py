@@ -67,26 +67,26 @@ class ModelCall:
     def __init__(self, run: Run, request: HttpRequest, labels: Mapping[str, str]) -> None:
         _learn_keys(run, request)
         self._run, self._request = run, request
-        codec = recognise(request.path) if request.method == "POST" else None
         envelope = _envelope(request.body) if request.body else None
+        codec = recognise(request.path) if request.method == "POST" else None
         self._codec = codec if envelope is not None else None
         self.reads_bodies = self._codec is not None
-        self._style = style = codec or guess_codec(name for name, _ in request.headers)
-        self.keep_alive = style.keep_alive
-        self._host = host = _host_of(request.origin)
-        self._model = model = (codec or _NAMES_MODEL_IN_BODY).model(request.path, envelope or {})
-        facts: dict[str, Any] = {"host": host, "model": model, "provider": style.provider}
-        if self._codec is not None:
-            facts["api"] = style.api
-        else:
-            facts["method"], facts["path"] = request.method, request.path
-        labels = {"seam": "llm", "provider": style.provider, **labels}
-        self.call = Call(LLM, model or host, None, labels, facts, (host,), self._refusal)
+        self._style = codec or guess_codec(name for name, _ in request.headers)
+        self._model = (codec or _NAMES_MODEL_IN_BODY).model(request.path, envelope or {})
+        self._host, also, own_labels, facts = _describe(request.origin, self._model, self._style)
+        if self._codec is None:
+            facts = {**facts, "api": None, "method": request.method, "path": request.path}
+        labels = {**own_labels, **labels} if labels else own_labels
+        self.call = Call(LLM, self._model or self._host, None, labels, facts, also)
         points = run.rules.points
         if self._codec is not None and ("tool.result" in points or "tool.describe" in points):
             self._edit_tools(self._codec)
         if envelope is not None:
             self.call.arguments = msgspec.Raw(self._request.body)
+
+    @property
+    def keep_alive(self) -> bytes:
+        return self._style.keep_alive
 
     def request(self, reroute: Reroute | None) -> HttpRequest:
         if reroute is None:
@@ -185,7 +185,7 @@ class ModelCall:
             request.query = urlencode([pair for pair in pairs if pair[0] in _QUERY_SAFE_ELSEWHERE])
         return request
 
-    def _refusal(self, point: Point, effect: Effect) -> str | None:
+    def refusal(self, point: Point, effect: Effect) -> str | None:
         if isinstance(effect, Reroute):
             if effect.model is not None and not self._model:
                 return "the request names no model"
@@ -222,7 +222,16 @@ def _reading(codec: Codec, body: Json, finished: bool) -> Reading:
     return Reading(content.to_json(), content if can_rewrite else None, finished, False, (body, reply))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
+def _describe(
+    origin: str, model: str, codec: Codec
+) -> tuple[str, tuple[str], Mapping[str, str], Mapping[str, Any]]:
+    """A call's host, other names, labels and facts. Calls share them, so that waiting to be stored costs little."""
+    host = _host_of(origin)
+    facts = {"host": host, "model": model, "provider": codec.provider, "api": codec.api}
+    return host, (host,), {"seam": "llm", "provider": codec.provider}, facts
+
+
 def _host_of(origin: str) -> str:
     return urlsplit(origin).hostname or ""
 

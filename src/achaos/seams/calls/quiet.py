@@ -8,11 +8,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from achaos.engine.exchange import is_watched, unanswered
-from achaos.engine.recorder import Later
+from achaos.engine.recorder import NOTHING, Later
 from achaos.engine.run import Run
 from achaos.seams.calls.dialect import Dialect
 from achaos.seams.calls.passage import KEPT_BYTES, Passage
 from achaos.seams.calls.steps import Head
+
+Settled = tuple[Any, Mapping[str, Any]]  # the payload and the facts of a reply
 
 
 def is_quiet(run: Run, dialect: Dialect) -> bool:
@@ -34,20 +36,12 @@ def fail(run: Run, dialect: Dialect, error: BaseException) -> None:
     run.record(call.kind.reply, call.target, *unanswered(error, committed=False), call.labels, call.id)
 
 
-def end(
-    run: Run,
-    dialect: Dialect,
-    reply: Callable[[], tuple[Head, bytes | None]],
-    size: int,
-    outcome: str,
-    limit: int,
-) -> None:
-    """`reply` gives the head and the decoded body, or None for a body past the limit."""
-
-    def read() -> tuple[Any, Mapping[str, Any]]:
-        head, body = reply()
-        return Passage(run, dialect, head, limit).settled(body, outcome)
-
+def end(run: Run, dialect: Dialect, read: Callable[[], Settled], size: int) -> None:
+    """The reply has ended. `read` is called when it is stored, and keeps `size` bytes alive until then."""
     call = dialect.call
-    said = read() if size > limit else (Later(read, size + KEPT_BYTES), {})
-    run.record(call.kind.reply, call.target, *said, call.labels, call.id)
+    run.record(call.kind.reply, call.target, Later(read, size + KEPT_BYTES), NOTHING, call.labels, call.id)
+
+
+def settled(run: Run, dialect: Dialect, head: Head, body: bytes | None, outcome: str, limit: int) -> Settled:
+    """What `read` returns. `body` is decoded, or None if it was larger than `limit`."""
+    return Passage(run, dialect, head, limit).settled(body, outcome)

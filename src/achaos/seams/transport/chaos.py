@@ -110,13 +110,13 @@ class ChaosTransport(_Transport):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:  # type: ignore[override]
+    def __exit__(self, *exception: object) -> None:
         self.close()
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *exception: object) -> None:  # type: ignore[override]
+    async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -83,7 +83,8 @@ def _divert(client: Any, source: RunSource) -> Routes:
 
 
 def _patch_google(api: Any, divert: Callable[[Any], None], undo: ExitStack) -> None:
-    sync, in_async = getattr(api, "_httpx_client", None), getattr(api, "_async_httpx_client", None)
+    sync = getattr(api, "_httpx_client", None)
+    in_async: Any = getattr(api, "_async_httpx_client", None)
     if not (library_of(type(sync)) and library_of(type(in_async))):
         raise UserError(
             "This Google client does not use httpx. Give it `achaos.http_client()` in its options."

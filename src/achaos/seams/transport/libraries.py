@@ -21,7 +21,7 @@ def library_of(kind: type) -> ModuleType | None:
 
 
 @cache
-def as_stream(base: type, request_kind: type, stream: str) -> Any:
+def as_stream(base: Any, request_kind: Any, stream: str) -> Any:
     """`base`, as a SyncByteStream or AsyncByteStream of the request's library, which it has as `library`."""
     library = library_of(request_kind)
     return type(base.__name__, (base, getattr(library, stream)), {"library": library})

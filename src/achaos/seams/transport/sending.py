@@ -26,7 +26,7 @@ def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
     mark = _handling.set(run)
     try:
         if not quiet.is_quiet(run, dialect):
-            driver = as_stream(SyncDriver, type(request), "SyncByteStream")
+            driver = as_stream(SyncDriver, request.__class__, "SyncByteStream")
             return driver(converse(run, dialect, limit), inner, request, given).respond()
         quiet.begin(run, dialect)
         try:
@@ -36,7 +36,7 @@ def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
             raise
     finally:
         _handling.reset(mark)
-    as_stream(Tap, type(request), "SyncByteStream")(run, dialect, response, limit)
+    as_stream(Tap, request.__class__, "SyncByteStream")(run, dialect, response, limit)
     return response
 
 
@@ -49,7 +49,7 @@ async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
     mark = _handling.set(run)
     try:
         if not quiet.is_quiet(run, dialect):
-            driver = as_stream(AsyncDriver, type(request), "AsyncByteStream")
+            driver = as_stream(AsyncDriver, request.__class__, "AsyncByteStream")
             steps = converse(run, dialect, limit)
             return await driver(steps, inner, request, given).respond(off_loop=run.options.shared)
         quiet.begin(run, dialect)
@@ -60,7 +60,7 @@ async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
             raise
     finally:
         _handling.reset(mark)
-    as_stream(Tap, type(request), "AsyncByteStream")(run, dialect, response, limit)
+    as_stream(Tap, request.__class__, "AsyncByteStream")(run, dialect, response, limit)
     return response
 
 

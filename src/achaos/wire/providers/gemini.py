@@ -66,7 +66,7 @@ class GenerateContent(Codec):
         return Reply(text, _uses(parts), _usage(body.get("usageMetadata")), as_text(body.get("modelVersion")))
 
     def stream(self, body: Json, request: ModelRequest) -> Iterator[bytes]:
-        head = {key: body[key] for key in ("modelVersion", "responseId") if key in body}
+        head: Json = {key: body[key] for key in ("modelVersion", "responseId") if key in body}
         closing = []
         for candidate in as_objects(body.get("candidates")):
             pieces = [piece for part in _parts(candidate) for piece in _split_part(part)]

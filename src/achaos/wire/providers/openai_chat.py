@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from achaos.core.content import ToolCall
 from achaos.wire import sse
@@ -187,12 +186,13 @@ def _message_deltas(message: Json) -> Iterator[Json]:
 
 def _merge(whole: Json, part: Json) -> None:
     for key, value in part.items():
-        known: Any = whole.get(key)
+        known = whole.get(key)
         if isinstance(value, dict):
             _merge(child(whole, key), value)
-        elif isinstance(value, str | list) and type(known) is type(value) and key not in _SENT_WHOLE:
-            known += value
-            whole[key] = known
+        elif isinstance(value, list) and isinstance(known, list):
+            known.extend(value)
+        elif isinstance(value, str) and isinstance(known, str) and key not in _SENT_WHOLE:
+            whole[key] = known + value
         elif value or known is None:
             whole[key] = list(value) if isinstance(value, list) else value
 

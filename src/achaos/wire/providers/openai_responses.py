@@ -172,7 +172,7 @@ def _add_delta(item: Json, event: Json) -> None:
 
 
 def _events(body: Json) -> Iterator[tuple[str, Json]]:
-    started = {**body, "status": "in_progress", "output": [], "usage": None}
+    started: Json = {**body, "status": "in_progress", "output": [], "usage": None}
     yield "created", {"response": started}
     yield "in_progress", {"response": started}
     for index, item in enumerate(as_objects(body.get("output"))):
