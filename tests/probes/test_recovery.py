@@ -183,3 +183,12 @@ def test_masked_idempotency_keys_are_still_told_apart(second, expected):
 
     lost_reply = faults.TimeoutAfterCommit(max_injections=1)
     assert status(probes.no_duplicate_side_effect(), agent, lost_reply) == expected
+
+
+@pytest.mark.parametrize(("second", "expected"), [("ok", "broken"), ("error", "held")])
+def test_a_write_sent_again_while_the_first_is_in_flight(second, expected):
+    story = Story()
+    answer_first, answer_second = story.send("charge", {"order": 1}), story.send("charge", {"order": 1})
+    answer_first()
+    answer_second(second)
+    assert probes.no_duplicate_side_effect()(story.trace).status == expected

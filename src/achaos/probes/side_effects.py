@@ -34,25 +34,27 @@ def _judged_by_traffic(trace: Trace, accounted_for: set[str]) -> Finding:
     for call, reply in steps(trace, (TOOL, PAYMENT)):
         if destination(call) in safe or call.target in accounted_for:
             continue
-        if reply is None:
-            earlier = completed.get(identity(call))
-            if earlier and (problem := _duplicate(*earlier, call)):
-                return broken(problem, *earlier, call)
-        elif reply.data.get("committed") or call.call in late:
-            completed[identity(call)] = (call, reply)
+        if reply is not None and not (reply.data.get("committed") or call.call in late):
+            continue
+        # Looked at when it is sent, and again once completed: the first may have been in flight until then.
+        earlier = completed.get(same := identity(call))
+        if earlier and (lack := _unprotected(*earlier, call)):
+            how = "ran twice, side by side" if reply else "was repeated after the server had completed it"
+            return broken(f"{call.target} {how}, {lack}", *earlier, call)
+        if reply is not None:
+            completed[same] = (call, reply)
     return held("no completed call was repeated unsafely")
 
 
-def _duplicate(first: Event, reply: Event, again: Event) -> str | None:
+def _unprotected(first: Event, reply: Event, again: Event) -> str | None:
     key, new_key = idempotency_key(first), idempotency_key(again)
     # Keys that were masked look alike, so then the digests must agree.
     if key and key == new_key and (MASK not in str(key) or first.digest == again.digest):
         return None
-    repeated = f"{again.target} was repeated after the server had completed it"
     if not (key and new_key):
-        return f"{repeated}, with no idempotency key"
+        return "with no idempotency key"
     # After a reply that arrived, a new key says that a second operation is meant.
-    return f"{repeated}, under a new idempotency key" if failed(reply) else None
+    return "under a new idempotency key" if failed(reply) else None
 
 
 def _safe_to_repeat(trace: Trace) -> set[str]:
