@@ -4,18 +4,17 @@ import pytest
 from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
 
-from achaos.engine.files import load_plan
-from achaos.engine.home import new_run_folder
-from achaos.engine.run import Run, RunOptions
 from achaos.seams.http.server import serving_in_thread
 from achaos.web.dashboard.app import dashboard_app
 from achaos.web.dashboard.library import id_of
 from tests.support.browser import WORST_CONTRAST, browser, new_page  # noqa: F401
 from tests.support.cli import fault_file, proxied
+from tests.support.dashboard import stored_run
 from tests.support.fake_server import fake_server
 from tests.support.line_client import LineClient
 from tests.support.listeners import achaos_listener
 from tests.support.live import fired, live_run
+from tests.support.pages import shell_blocks
 from tests.support.paths import SERVER_EVERYTHING
 from tests.support.waiting import PATIENCE
 
@@ -58,6 +57,7 @@ def assert_legible(page):
 
 
 def test_a_rug_pull_is_watched_and_switched_off_and_the_next_list_is_clean(new_page):  # noqa: F811
+    assert shell_blocks("dashboard.md") == ["achaos ui\n"]
     with achaos_listener("ui") as ui:
         page = new_page(ui.url)
         expect(page.get_by_role("heading", name="No proxy is running")).to_be_visible()
@@ -142,18 +142,6 @@ def test_by_keyboard_a_rule_is_added_and_the_kill_switch_stops_every_proxy(visit
         assert failing() == [False, True]
 
 
-def stored_run(faults, calls):
-    with Run(load_plan([faults]), RunOptions(folder := new_run_folder())) as run:
-        run.watch("mcp", ("tool.call", "tool.result"))
-        hit = {"rule": "latency", "type": "latency", "point": "tool.call", "injection": "i"}
-        for number, tool in enumerate(calls):
-            run.record("tool.call", tool, {"n": number}, call=str(number))
-            for kind in ("fault.fired", "fault.delivered") if number == 0 else ():
-                run.record(kind, tool, data=hit, call="0")
-            run.record("tool.result", tool, {}, {"outcome": "ok"}, call=str(number))
-    return id_of(folder)
-
-
 def test_past_runs_are_browsed_filtered_and_compared(visit, tmp_path):
     probes = [{"type": "tool_not_called", "params": {"name": "refund"}}]
     stored_run(fault_file(tmp_path, ["latency"], probes, name="careful.json"), ["lookup"])
@@ -189,6 +177,8 @@ def test_a_run_of_100_000_events_puts_only_a_screenful_into_the_page(visit, tmp_
     expect(page.locator("[aria-selected=true]")).to_contain_text('{"n":0}')
     expect(page.locator("[aria-selected=true]")).to_be_in_viewport()
     assert row(page, "").count() < 50
+    page.get_by_role("button", name="Back to the newest").click()
+    expect(row(page, '{"n":49999}')).to_be_in_viewport()
 
     page.get_by_label("Filter calls").fill(":31415}")
     expect(row(page, "")).to_have_count(1)
@@ -196,6 +186,22 @@ def test_a_run_of_100_000_events_puts_only_a_screenful_into_the_page(visit, tmp_
     page.get_by_label("Faulted only").check()
     expect(row(page, "")).to_contain_text(['{"n":0}'])
     expect(page.locator("#shown")).to_have_text("1 shown")
+
+
+def test_what_the_reader_has_scrolled_to_holds_still_while_calls_arrive(visit, tmp_path):
+    def calls(numbers):
+        for number in numbers:
+            live.run.record("tool.call", f"tool-{number}-", call=str(number))
+
+    with live_run(tmp_path / "run") as live:
+        calls(range(100))
+        page = visit()
+        expect(page.locator("#shown")).to_have_text("100 shown")
+        page.get_by_role("listbox").evaluate("list => { list.scrollTop = 1500 }")
+        place = row(page, "tool-48-").bounding_box()
+        calls(range(100, 300))
+        expect(page.locator("#shown")).to_have_text("300 shown")
+        assert row(page, "tool-48-").bounding_box() == place
 
 
 def test_traffic_stays_text_in_every_view(visit, tmp_path):

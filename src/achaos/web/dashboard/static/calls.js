@@ -19,6 +19,7 @@ export function showFeed(next) {
   feed = next;
   selected = null;
   shown = [];
+  list.scrollTop = 0;
   detailed = "";
   $("#filter").value = "";
   $("#only-faulted").checked = false;
@@ -29,11 +30,11 @@ export function showFeed(next) {
 export function refresh() {
   // At the top, new calls push the old ones down. Once the reader has scrolled, what they see holds still.
   const top = Math.floor(list.scrollTop / ROW_HEIGHT);
-  const anchor = list.scrollTop > 0 ? shown[top] : null;
+  const anchor = top > 0 ? shown[top] : null;
   const offset = list.scrollTop - top * ROW_HEIGHT;
   shown = matching();
   canvas.style.height = `${shown.length * ROW_HEIGHT}px`;
-  const wanted = anchor ? Math.max(0, shown.indexOf(anchor) * ROW_HEIGHT + offset) : 0;
+  const wanted = anchor ? Math.max(0, shown.indexOf(anchor) * ROW_HEIGHT + offset) : offset;
   if (wanted !== list.scrollTop) list.scrollTop = wanted;
   const more = feed.isLoading ? ", loading more…" : feed.lacksOlder ? ", older ones left out" : "";
   setText($("#shown"), `${shown.length.toLocaleString("en")} shown${more}`);
@@ -44,7 +45,8 @@ export function refresh() {
 function matching() {
   const words = $("#filter").value.toLowerCase().split(/\s+/).filter(Boolean);
   const onlyFaulted = $("#only-faulted").checked;
-  const wanted = (row) => (!onlyFaulted || row.faults.length) && words.every((word) => row.words.includes(word));
+  const wanted = (row) =>
+    (!onlyFaulted || row.faults.length) && words.every((word) => row.words.includes(word));
   return feed.rows.filter((row) => row.text && wanted(row)).reverse();
 }
 
@@ -52,7 +54,9 @@ function matching() {
 function draw() {
   const first = Math.max(0, Math.floor(list.scrollTop / ROW_HEIGHT) - SPARE_ROWS);
   const rows = shown.slice(first, first + Math.ceil(list.clientHeight / ROW_HEIGHT) + 2 * SPARE_ROWS);
-  const kept = new Map(rows.map((row) => [row, drawn.get(row) ?? element("div", { onpointerdown: () => select(row) })]));
+  const kept = new Map(
+    rows.map((row) => [row, drawn.get(row) ?? element("div", { onpointerdown: () => select(row) })]),
+  );
   for (const [row, node] of drawn) if (!kept.has(row)) node.remove();
   drawn = kept;
   rows.forEach((row, index) => {
@@ -61,11 +65,16 @@ function draw() {
     if (canvas.children[index] !== node) canvas.insertBefore(node, canvas.children[index] ?? null);
   });
   list.setAttribute("aria-activedescendant", drawn.get(selected)?.id ?? "");
+  $("#newest").hidden = list.scrollTop < ROW_HEIGHT;
   showDetail();
 }
 
 function fill(node, row, index) {
-  Object.assign(node, { id: `call-${row.run}-${row.seqs[0]}`, role: "option", ariaSelected: row === selected });
+  Object.assign(node, {
+    id: `call-${row.run}-${row.seqs[0]}`,
+    role: "option",
+    ariaSelected: row === selected,
+  });
   Object.assign(node, { ariaPosInSet: index + 1, ariaSetSize: shown.length });
   node.style.top = `${index * ROW_HEIGHT}px`;
   if (node.eventCount === row.seqs.length) return;
@@ -103,19 +112,33 @@ async function showDetail() {
   pane.scrollTop = 0;
   const change = pane.querySelector("ins, del");
   if (change?.getBoundingClientRect().top > pane.getBoundingClientRect().bottom - 60) {
-    pane.scrollTop = change.getBoundingClientRect().top - pane.getBoundingClientRect().top - pane.clientHeight / 2;
+    pane.scrollTop =
+      change.getBoundingClientRect().top - pane.getBoundingClientRect().top - pane.clientHeight / 2;
   }
 }
 
 list.addEventListener("keydown", (event) => {
   const page = Math.floor(list.clientHeight / ROW_HEIGHT);
-  const steps = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
+  const steps = {
+    ArrowDown: 1,
+    j: 1,
+    ArrowUp: -1,
+    k: -1,
+    PageDown: page,
+    PageUp: -page,
+    End: Infinity,
+    Home: -Infinity,
+  };
   const step = steps[event.key];
   if (!step || !shown.length || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   select(shown[Math.max(0, Math.min(shown.length - 1, shown.indexOf(selected) + step))]);
 });
 list.addEventListener("scroll", draw);
+$("#newest").onclick = () => {
+  list.scrollTop = 0;
+  list.focus();
+};
 new ResizeObserver(draw).observe(list);
 for (const input of [$("#filter"), $("#only-faulted")]) {
   input.addEventListener("input", () => {

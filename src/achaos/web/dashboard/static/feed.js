@@ -21,10 +21,16 @@ export class Feed {
     this.#onChange = onChange;
   }
 
-  get isLoading() { return this.#nextPage() !== null; }
-  get lacksOlder() { return this.#hasDropped || [...this.#cursors.values()].some((cursor) => cursor.oldest > 0); }
+  get isLoading() {
+    return this.#nextPage() !== null;
+  }
+  get lacksOlder() {
+    return this.#hasDropped || [...this.#cursors.values()].some((cursor) => cursor.oldest > 0);
+  }
 
-  close() { this.#isClosed = true; }
+  close() {
+    this.#isClosed = true;
+  }
 
   async follow(run, last) {
     if (!this.#cursors.has(run)) {
@@ -34,7 +40,7 @@ export class Feed {
     if (this.#isPumping) return;
     this.#isPumping = true;
     try {
-      for (let page; !this.#isClosed && (page = this.#nextPage()); ) await this.#fetch(...page);
+      for (let page; !this.#isClosed && (page = this.#nextPage());) await this.#fetch(...page);
     } finally {
       this.#isPumping = false;
     }

@@ -12,7 +12,11 @@ const LIVE_DEPTH = 10_000; // events of each run's past; its own page has them a
 const VIEWS = [
   ["runs", /^#\/runs$/, showRuns],
   ["run", /^#\/runs\/(\w+)$/, showRun],
-  ["report", /^#\/runs\/(\w+)\/report$/, (run) => Promise.all([showHeading(run), showSheet(`runs/${run}/report`)])],
+  [
+    "report",
+    /^#\/runs\/(\w+)\/report$/,
+    (run) => Promise.all([showHeading(run), showSheet(`runs/${run}/report`)]),
+  ],
   ["compare", /^#\/compare\/(\w+)\/(\w+)$/, (before, after) => showSheet(`runs/${before}/compare/${after}`)],
   ["live", /^/, showLive],
 ];
@@ -58,10 +62,12 @@ function route() {
   feed?.close();
   follows = () => false;
   complain(null);
-  for (const part of document.querySelectorAll("[data-views]")) part.hidden = !part.dataset.views.split(" ").includes(name);
+  for (const part of document.querySelectorAll("[data-views]"))
+    part.hidden = !part.dataset.views.split(" ").includes(name);
   show(...pattern.exec(location.hash).slice(1)).catch(complain);
   const current = [location.hash, name === "live" ? "#/" : "#/runs"];
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = current.includes(link.hash) ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = current.includes(link.hash) ? "page" : null;
 }
 
 async function poll() {
@@ -75,7 +81,8 @@ async function poll() {
     wasRunning = runs.map((run) => run.id);
     runs.forEach(catchUp);
     // A proxy stores its last events just after it has said goodbye.
-    for (const id of ended) setTimeout(() => getJson(`runs/${id}`).then(catchUp, () => {}), POLL_MILLISECONDS);
+    for (const id of ended)
+      setTimeout(() => getJson(`runs/${id}`).then(catchUp, () => {}), POLL_MILLISECONDS);
   } catch (error) {
     isOffline = true;
     complain(error);

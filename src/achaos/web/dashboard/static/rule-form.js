@@ -46,17 +46,27 @@ function showParams() {
 }
 
 function field({ name, choices, description, required, default: usual }) {
-  const placeholder = usual === null || usual === undefined ? "" : typeof usual === "string" ? usual : JSON.stringify(usual);
+  const placeholder =
+    usual === null || usual === undefined ? "" : typeof usual === "string" ? usual : JSON.stringify(usual);
   const others = choices.filter((choice) => choice !== usual);
   const input = choices.length
-    ? element("select", {}, element("option", { value: "" }, placeholder), ...others.map((choice) => element("option", { value: JSON.stringify(choice) }, choice)))
+    ? element(
+        "select",
+        {},
+        element("option", { value: "" }, placeholder),
+        ...others.map((choice) => element("option", { value: JSON.stringify(choice) }, choice)),
+      )
     : element("input", { placeholder });
   return element("label", { title: description }, name, Object.assign(input, { name, required }));
 }
 
 function ruleInForm() {
   const given = (selector) =>
-    Object.fromEntries([...form.querySelectorAll(selector)].filter((input) => input.value.trim()).map((input) => [input.name, valueOf(input.value.trim())]));
+    Object.fromEntries(
+      [...form.querySelectorAll(selector)]
+        .filter((input) => input.value.trim())
+        .map((input) => [input.name, valueOf(input.value.trim())]),
+    );
   return { type: type.value, ...given(":scope > label input"), params: given(".params :is(input, select)") };
 }
 

@@ -9,7 +9,9 @@ let afterCommand = async () => {};
 let commandsUnderWay = 0;
 let commandsDone = 0;
 
-export function onCommand(callback) { afterCommand = callback; }
+export function onCommand(callback) {
+  afterCommand = callback;
+}
 
 // A status that was asked for before a command ended may be from before it, and would flip a switch back.
 export function statusReceiver() {
@@ -71,7 +73,11 @@ function newCard({ id }) {
   const title = element("a", { href: `#/runs/${id}` });
   const warning = element("p", { className: "warning" });
   const list = element("ul");
-  const add = element("button", { type: "button", onclick: () => openRuleForm(id, afterCommand) }, "Add a rule");
+  const add = element(
+    "button",
+    { type: "button", onclick: () => openRuleForm(id, afterCommand) },
+    "Add a rule",
+  );
   const report = element("a", { href: `#/runs/${id}/report` }, "Report so far");
   const node = element("section", { className: "card proxy" }, element("h2", {}, title), warning, list);
   node.append(element("div", { className: "buttons" }, report, add));
@@ -100,17 +106,32 @@ function newRule(run, { id }) {
   const toggle = element("input", { type: "checkbox", role: "switch" });
   toggle.onchange = () => send([run, `${path}/${toggle.checked ? "enable" : "disable"}`]);
   const button = (text, ...order) =>
-    element("button", { type: "button", className: "link", ariaLabel: `${text} ${id}`, onclick: () => send(order) }, text);
+    element(
+      "button",
+      { type: "button", className: "link", ariaLabel: `${text} ${id}`, onclick: () => send(order) },
+      text,
+    );
   const name = element("code");
   setText(name, id);
   const summary = element("p", { className: "quiet" });
   const count = element("span", { className: "quiet" });
   const node = element("li", {}, element("label", {}, toggle, name), summary);
-  node.append(element("p", { className: "actions" }, count, button("Reset", run, `${path}/reset`), button("Remove", run, path, "DELETE")));
+  node.append(
+    element(
+      "p",
+      { className: "actions" },
+      count,
+      button("Reset", run, `${path}/reset`),
+      button("Remove", run, path, "DELETE"),
+    ),
+  );
   function update(rule) {
     toggle.checked = rule.enabled;
     setText(summary, rule.summary === id ? "" : rule.summary);
-    setText(count, `fired ${rule.fired.toLocaleString("en")}${rule.skipped ? `, skipped ${rule.skipped}` : ""}`);
+    setText(
+      count,
+      `fired ${rule.fired.toLocaleString("en")}${rule.skipped ? `, skipped ${rule.skipped}` : ""}`,
+    );
   }
   return { node, update };
 }
