@@ -25,13 +25,21 @@ FaultSource = FaultLike | os.PathLike[str] | Iterable[FaultLike] | None
 
 def plan_of(faults: FaultSource) -> Plan:
     """From a fault file's path, or from faults: objects, names, or entries as a file would hold them."""
-    if isinstance(faults, os.PathLike) or (isinstance(faults, str) and faults not in catalog()):
+    if isinstance(faults, os.PathLike) or (isinstance(faults, str) and _names_a_file(faults)):
         from achaos.engine.files import load_plan
 
         return load_plan([os.fspath(faults)])
     if isinstance(faults, Fault | str | Mapping) or not isinstance(faults, Iterable | None):
         return Plan(faults=(_fault(faults),))
     return Plan(faults=tuple(map(_fault, faults or ())))
+
+
+def _names_a_file(word: str) -> bool:
+    if word in catalog():
+        return False
+    from achaos.engine.files import bundled
+
+    return bool(Path(word).suffix) or os.path.exists(word) or "/" in word or word in bundled()
 
 
 def _fault(given: Any) -> Fault:

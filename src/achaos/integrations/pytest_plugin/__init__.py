@@ -1,0 +1,79 @@
+"""The pytest plugin. This module is loaded by every pytest run, so it holds only what works without `--chaos`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pytest
+
+__all__ = ["Chaos"]
+
+_MARKER = (
+    "chaos(faults, probes=(), must_recover=False, baseline=False, runs=1, ...): "
+    "with --chaos, run the test under these faults and judge it"
+)
+
+
+class Chaos:
+    """The `chaos` fixture. Without `--chaos` it injects nothing and expects nothing."""
+
+    enabled = False  # whether faults are being injected: never in a baseline run
+
+    def inject(self, *faults: Any) -> None:
+        """Add faults from here on."""
+
+    def expect(self, *probes: Any) -> None:
+        """Add probes. They are judged over the whole test, when it has ended."""
+
+    def assert_held(self, experiment: Any, *, target: Any = None, runs: int | None = None) -> Any:
+        """Run an `Experiment` or an experiment file, fail unless its hypothesis held, and return its result."""
+        pytest.skip("experiments run with --chaos")
+
+
+FIXTURE = pytest.StashKey[Chaos]()
+
+
+def _at_least_one(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise ValueError(text)
+    return number
+
+
+_at_least_one.__name__ = "positive number"  # argparse puts it in its message
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("achaos", "chaos engineering for AI agents").addoption
+    add("--chaos", action="store_true", help="Inject the faults of marked tests, and run experiment files.")
+    add("--chaos-runs", type=_at_least_one, metavar="N", help="Runs under chaos, for every test and file.")
+    add("--chaos-seed", type=int, metavar="N", help="The seed, for every test and file.")
+    add("--chaos-target", metavar="MODULE:FUNCTION", help="The target, for every experiment file.")
+    add(
+        "--chaos-inconclusive",
+        choices=("fail", "skip"),
+        default="fail",
+        help="What a test becomes when its verdict is inconclusive (default: fail).",
+    )
+    add("--chaos-report-dir", metavar="DIR", help="Write report.json, report.html and report.md here.")
+    parser.addini("chaos_experiments", "Globs of experiment files to run with --chaos.", type="args")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", _MARKER)
+    if config.getoption("chaos"):
+        for plugin in _working_parts(config):
+            config.pluginmanager.register(plugin, f"achaos-{type(plugin).__name__.lower()}")
+
+
+def _working_parts(config: pytest.Config) -> Iterable[object]:
+    from achaos.integrations.pytest_plugin.files import ExperimentFiles
+    from achaos.integrations.pytest_plugin.marked import MarkedTests
+    from achaos.integrations.pytest_plugin.verdicts import Verdicts
+
+    return MarkedTests(), ExperimentFiles(config), Verdicts(config)
+
+
+@pytest.fixture
+def chaos(request: pytest.FixtureRequest) -> Chaos:
+    """Inject faults and add probes from inside a test, or run an experiment."""
+    fixture: Chaos = request.node.stash.get(FIXTURE, Chaos())
+    return fixture
