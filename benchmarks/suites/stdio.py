@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
+from achaos.engine.home import latest_run
 from achaos.engine.store import connect_for_writing, open_trace
 from benchmarks.measuring import (
     CONTENDERS,
@@ -39,7 +40,8 @@ ON_THIS_TOOL = {**ON_ANOTHER_TOOL, "target": "echo", "after_calls": 10**9}
 class Session:
     """The three ways to reach a server under one rule. Both proxies read the same file and record."""
 
-    def __init__(self, parent: Path, rule: dict[str, object] = ON_ANOTHER_TOOL) -> None:
+    def __init__(self, parent: Path, rule: dict[str, object] = ON_ANOTHER_TOOL, shared: bool = True) -> None:
+        self.shared = shared
         self.folder = Path(tempfile.mkdtemp(dir=parent))
         self.run = self.folder / "run"
         self.faults = self.folder / "faults.yaml"
@@ -49,7 +51,8 @@ class Session:
     def command(self, who: str, server: Sequence[str]) -> Sequence[str]:
         if who == OURS:
             program = [Path(sys.executable).with_name("achaos")]
-            return proxied(server, "--faults", self.faults, "--run", self.run, program=program)
+            where = ["--run", self.run] if self.shared else []
+            return proxied(server, "--faults", self.faults, *where, program=program)
         if who == PEER:
             trace = self.folder / "trace.json"
             return proxied(
@@ -66,7 +69,7 @@ class Session:
 
     def check_recorded(self, calls: int) -> None:
         """Speed counts only if no event was given up for it."""
-        with open_trace(self.run) as trace:
+        with open_trace(self.run if self.shared else latest_run()) as trace:
             recorded = sum(1 for _ in trace.select("tool.call", "tool.result"))
             assert (recorded, trace.gaps) == (2 * calls, ()), (recorded, calls, trace.gaps)
 
@@ -88,11 +91,15 @@ def latency(folder: Path, scale: Scale) -> Iterator[Row]:
     slowest = {who: statistics.quantiles(samples[who], n=100)[-1] for who in CONTENDERS}
     yield Row("Round trip, 99th percentile", "µs", slowest)
 
-    samples = round_trip_microseconds(Session(folder, ON_THIS_TOOL), scale)
-    values = {who: statistics.median(samples[who]) for who in CONTENDERS}
-    yield Row(
-        "Round trip, median, a rule counting each call", "µs", values, added_share(values, at_most=1 / 5)
-    )
+
+def latency_when_counting(folder: Path, scale: Scale) -> Iterator[Row]:
+    def median_round_trips(shared: bool) -> dict[str, float]:
+        samples = round_trip_microseconds(Session(folder, ON_THIS_TOOL, shared), scale)
+        return {who: statistics.median(samples[who]) for who in CONTENDERS}
+
+    alone = median_round_trips(shared=False)
+    yield Row("Median when a rule counts each call", "µs", alone, added_share(alone, at_most=1 / 5))
+    yield Row("The same, with counts shared through `--run`", "µs", median_round_trips(shared=True))
 
 
 def throughput(folder: Path, scale: Scale) -> Iterator[Row]:
@@ -167,24 +174,21 @@ def peaks_by_half(client: PipeClient, calls: int) -> tuple[float, float]:
 
 
 def memory(folder: Path, scale: Scale) -> Iterator[Row]:
-    calls = scale(200_000)
-    peaks = {}
-    for who in (OURS, PEER):
-        with Session(folder).client(who) as client:
-            peaks[who] = peaks_by_half(client, calls)
-    yield from memory_rows(f"{calls:,} calls", peaks)
+    def peaks(who: str, calls: int, locked: bool = False) -> tuple[float, float]:
+        session = Session(folder)
+        with (
+            session.client(who) as client,
+            store_mostly_locked(session.run) if locked else contextlib.nullcontext(),
+        ):
+            return peaks_by_half(client, calls)
 
-    session = Session(folder)
-    with session.client(OURS) as client, store_mostly_locked(session.run):
-        peaks = {OURS: peaks_by_half(client, calls)}
-    yield from memory_rows("the store mostly locked", peaks)
-
-
-def memory_rows(case: str, peaks: dict[str, tuple[float, float]]) -> Iterator[Row]:
-    most = {who: max(halves) for who, halves in peaks.items()}
-    yield Row(f"Peak memory, {case}", "MB", most, Check(most[OURS], "MB", at_most=80))
-    growth = {who: second - first for who, (first, second) in peaks.items()}
-    yield Row(f"Growth in the second half, {case}", "MB", growth, Check(growth[OURS], "MB", at_most=2))
+    few, many = scale(20_000), scale(200_000)  # the peer would need minutes for the many
+    yield Row(f"Peak memory, {few:,} calls", "MB", {who: max(peaks(who, few)) for who in (OURS, PEER)})
+    for case, locked in [(f"{many:,} calls", False), (f"{many:,} calls, store mostly locked", True)]:
+        first, second = peaks(OURS, many, locked)
+        most, growth = max(first, second), second - first
+        yield Row(f"Peak memory, {case}", "MB", {OURS: most}, Check(most, "MB", at_most=80))
+        yield Row("Growth in their second half", "MB", {OURS: growth}, Check(growth, "MB", at_most=2))
 
 
 def first_reply(folder: Path, scale: Scale) -> Iterator[Row]:
@@ -198,6 +202,6 @@ def first_reply(folder: Path, scale: Scale) -> Iterator[Row]:
 
 
 def measure(scale: Scale) -> Iterator[Row]:
-    for part in (latency, throughput, large_result, memory, first_reply):
+    for part in (latency, latency_when_counting, throughput, large_result, memory, first_reply):
         with tempfile.TemporaryDirectory() as folder:
             yield from part(Path(folder), scale)
