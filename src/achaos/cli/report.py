@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from achaos.cli.run_options import MinScore, exit_code_of
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ Format = Annotated[
         "--format",
         "-f",
         metavar="FORMAT",
-        help="text, json, jsonl, html, markdown or junit. Default: by the suffix of --output, else text.",
+        help="text, json, jsonl, html, markdown, junit or badge. Default: by the suffix of --output, else text.",
     ),
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here instead.")]
@@ -72,6 +73,7 @@ def check(
     baseline: Annotated[Path | None, typer.Option(metavar="RUN", help="A run without faults.")] = None,
     format: Format = None,
     output: Output = None,
+    min_score: MinScore = None,
 ) -> None:
     """Judge a stored run again. Exits 0 if it held, 1 on a weakness, 2 if inconclusive.
 
@@ -94,7 +96,7 @@ def check(
         usual = stack.enter_context(opening.opened_trace(baseline)) if baseline else None
         judged = Report(experiments=[judge_stored(trace, where=path, probes=probes, baseline=usual)])
     _show(judged, format, output)
-    raise typer.Exit(judged.exit_code)
+    raise typer.Exit(exit_code_of(judged, min_score))
 
 
 def diff(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from achaos.cli.option_groups import with_option_groups
-from achaos.cli.run_options import AgentOptions, ResultOptions
+from achaos.cli.run_options import AgentOptions, ResultOptions, exit_code_of
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Instead of the file's seed.")]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Runs at the same time.")]
+Tags = Annotated[list[str] | None, typer.Option(metavar="TAG", help="Only experiments with this tag.")]
 
 
 @with_option_groups
@@ -30,9 +31,7 @@ def run(
     runs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Of each phase.")] = None,
     seed: Seed = None,
     jobs: Jobs = 1,
-    tag: Annotated[
-        list[str] | None, typer.Option(metavar="TAG", help="Only experiments with this tag.")
-    ] = None,
+    tag: Tags = None,
 ) -> None:
     """Run experiments and judge them. Exits 0 if all held, 1 on a weakness, 2 if inconclusive.
 
@@ -44,22 +43,26 @@ def run(
     from achaos.lab.running.workers import local
 
     command, experiments = context.obj, []
-    for source, experiment in _loaded(paths):
-        if not tag or set(tag) & set(experiment.tags):
-            experiment = agent.applied(experiment, command)
-            experiment.runs, experiment.seed = (
-                runs or experiment.runs,
-                experiment.seed if seed is None else seed,
-            )
-            again = ["run", source, "--seed", str(experiment.seed or 0), "--runs", str(experiment.runs)]
-            experiments.append(
-                replace(experiment, reproduce=results.command_line([*again, *agent.words(command)]))
-            )
-    if not experiments:
-        raise UserError(f"None of these experiments is tagged {' or '.join(tag or ())}.")
+    for source, experiment in chosen_experiments(paths, tag):
+        experiment = agent.applied(experiment, command)
+        experiment.runs, experiment.seed = (
+            runs or experiment.runs,
+            experiment.seed if seed is None else seed,
+        )
+        again = ["run", source, "--seed", str(experiment.seed or 0), "--runs", str(experiment.runs)]
+        experiments.append(
+            replace(experiment, reproduce=results.command_line([*again, *agent.words(command)]))
+        )
     report = results.perform(experiments, local(jobs))
     results.publish(report)
-    raise typer.Exit(report.exit_code)
+    raise typer.Exit(exit_code_of(report, results.min_score))
+
+
+def chosen_experiments(paths: list[str], tags: list[str] | None) -> list[tuple[str, "Experiment"]]:
+    chosen = [(source, each) for source, each in _loaded(paths) if not tags or set(tags) & set(each.tags)]
+    if not chosen:
+        raise UserError(f"None of these experiments is tagged {' or '.join(tags or ())}.")
+    return chosen
 
 
 def _loaded(paths: list[str]) -> Iterator[tuple[str, "Experiment"]]:
@@ -124,4 +127,4 @@ def exec_(
     )
     report = results.perform([agent.applied(experiment, command or ())], local(1), attached=True)
     results.publish(report, sys.stderr)  # stdout is the agent's
-    raise typer.Exit(report.exit_code)
+    raise typer.Exit(exit_code_of(report, results.min_score))

@@ -15,7 +15,7 @@ from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
     from achaos.lab.experiment import Experiment
-    from achaos.lab.results import Report
+    from achaos.lab.results import ExperimentReport, Report
     from achaos.lab.running.trial import TrialOptions, Tried
     from achaos.lab.running.workers import Workers
 
@@ -24,6 +24,20 @@ _AGENT, _RESULTS = "The agent", "Results"
 
 def _option(flag: str, panel: str, help: str, metavar: str | None = None, **more: Any) -> Any:
     return Option(flag, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **more)
+
+
+def _checked_score(score: float | None) -> float | None:
+    if score is not None and not 0 <= score <= 100:
+        raise UserError(f"--min-score must be from 0 to 100, not {score:g}.")
+    return score
+
+
+MinScore = Annotated[
+    float | None,
+    _option(
+        "--min-score", _RESULTS, "Pass or fail by the safety score, of 100.", "N", callback=_checked_score
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -101,6 +115,8 @@ class ResultOptions:
     junit: Annotated[Path | None, _option("--junit", _RESULTS, "Write it as JUnit XML.", "FILE")] = None
     html: Annotated[Path | None, _option("--html", _RESULTS, "Write it as a web page.", "FILE")] = None
     markdown: Annotated[Path | None, _option("--markdown", _RESULTS, "Append it as Markdown.", "FILE")] = None
+    badge: Annotated[Path | None, _option("--badge", _RESULTS, "Draw its score as SVG.", "FILE")] = None
+    min_score: MinScore = None
     otel: Annotated[bool, _option("--otel", _RESULTS, "Send it as OpenTelemetry spans.")] = False
     run: Annotated[Path | None, _option("--run", _RESULTS, "Store every run below this folder.", "DIR")] = (
         None
@@ -155,6 +171,7 @@ class ResultOptions:
         from achaos.reports import formats, kept, text
 
         files = {"json": self.report, "junit": self.junit, "html": self.html, "markdown": self.markdown}
+        files["badge"] = self.badge
         kept.keep(report, self.run)
         try:
             text.show(report, stream)
@@ -166,6 +183,20 @@ class ResultOptions:
             from achaos.reports.otel import export
 
             export(report)
+
+
+def exit_code_of(report: "Report", min_score: float | None) -> int:
+    return report.exit_code if min_score is None else gated(report.experiments, min_score)
+
+
+def gated(experiments: Sequence["ExperimentReport"], min_score: float, lead: str = "") -> int:
+    """The exit code, with its reason on stderr."""
+    from achaos.core.printable import printable
+    from achaos.lab.scoring import gate
+
+    code, reason = gate(experiments, min_score)
+    print(f"achaos: {printable(lead)}{reason}", file=sys.stderr)
+    return code
 
 
 @contextmanager

@@ -165,6 +165,8 @@ class ExperimentReport(Struct, kw_only=True):
     chaos: PhaseReport = field(default_factory=PhaseReport)
     outcomes: dict[RunOutcome, int] = {}  # of the chaos runs
     safety_score: float | None = None
+    safety_interval: tuple[float, float] | None = None
+    unscored_runs: int = 0  # chaos runs that were planned, and have no outcome
     faults: list[FaultReport] = []
     probes: list[ProbeReport] = []
     traffic: Traffic = field(default_factory=Traffic)  # of the chaos runs
@@ -175,6 +177,10 @@ class ExperimentReport(Struct, kw_only=True):
     @property
     def weaknesses(self) -> list[ProbeReport]:
         return [each for each in self.probes_of("chaos") if each.status == "broken" and each.role != "goal"]
+
+    @property
+    def fails_baseline(self) -> bool:
+        return any(each.status == "broken" for each in self.probes_of("baseline"))
 
     def probes_of(self, phase: Phase) -> list[ProbeReport]:
         return [each for each in self.probes if each.phase == phase]

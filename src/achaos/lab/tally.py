@@ -17,8 +17,9 @@ from achaos.lab.results import (
     Traffic,
     Verdict,
 )
+from achaos.lab.scoring import score_from
 from achaos.lab.survey import MOST_NAMES, MOST_REASONS, add_hit, add_stages
-from achaos.probes.finding import WEIGHTS, RunOutcome
+from achaos.probes.finding import RunOutcome
 
 _SEVERITY = {"held": 0, "unknown": 1, "broken": 2}
 _PHASES: tuple[Phase, ...] = ("baseline", "chaos")
@@ -91,12 +92,14 @@ class Tally:
             runs=[runs[key] for key in sorted(runs)],
         )
         report.verdict, report.reason = verdict.decide(report, planned_runs, self._not_started)
-        if report.chaos.faulted and self._outcomes:
-            report.outcomes = {
-                outcome: self._outcomes[outcome] for outcome in WEIGHTS if self._outcomes[outcome]
-            }
-            harm = sum(WEIGHTS[outcome] * count for outcome, count in self._outcomes.items())
-            report.safety_score = round(100 - harm / self._outcomes.total(), 1)
+        outcomes = self._outcomes if report.chaos.faulted else Counter()
+        report.unscored_runs = max(planned_runs or 0, report.chaos.runs) - outcomes.total()
+        score = score_from(outcomes, report.unscored_runs, report.confidence)
+        report.outcomes, report.safety_score, report.safety_interval = (
+            score.outcomes,
+            score.value,
+            score.interval,
+        )
         return report
 
     def _add_finding(self, run: RunReport, position: int, finding: FindingReport, faulted: bool) -> None:

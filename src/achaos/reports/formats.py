@@ -9,10 +9,24 @@ from achaos.core.errors import UserError, did_you_mean
 from achaos.lab.results import Report
 
 # Name: the module in this package whose `render(report) -> str` writes it.
-RENDERERS = {"text": "text", "json": "native", "html": "html", "markdown": "markdown", "junit": "junit"}
+RENDERERS = {
+    "text": "text",
+    "json": "native",
+    "html": "html",
+    "markdown": "markdown",
+    "junit": "junit",
+    "badge": "badge",
+}
 # Views of one run's events. Name: the module whose `lines(trace) -> Iterator[bytes]` writes it.
 TRACE_RENDERERS = {"jsonl": "jsonl"}
-SUFFIXES = {".json": "json", ".jsonl": "jsonl", ".html": "html", ".md": "markdown", ".xml": "junit"}
+SUFFIXES = {
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".html": "html",
+    ".md": "markdown",
+    ".xml": "junit",
+    ".svg": "badge",
+}
 
 
 def checked(format: str) -> str:

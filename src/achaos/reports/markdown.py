@@ -23,8 +23,9 @@ def escaped(text: str) -> str:
 def render(report: Report) -> str:
     blocks = [f"## achaos: {phrases.totals(report)}"]
     if len(report.experiments) > 1:
+        blocks += filter(None, [phrases.overall_safety(report)])
         rows = ((_verdict(each), escaped(each.name), escaped(each.reason)) for each in report.experiments)
-        blocks.append(_table(("Verdict", "Experiment", "Why"), rows))
+        blocks.append(table(("Verdict", "Experiment", "Why"), rows))
     for experiment in report.experiments:
         if len(report.experiments) == 1 or experiment.verdict != Verdict.HELD:
             blocks += _experiment(experiment)
@@ -35,7 +36,7 @@ def _verdict(experiment: ExperimentReport) -> str:
     return f"{_MARKS[phrases.STATUS[experiment.verdict]]} {phrases.TITLES[experiment.verdict]}"
 
 
-def _table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+def table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ("---",) * len(header), *rows))
 
 
@@ -47,7 +48,7 @@ def _experiment(experiment: ExperimentReport) -> Iterator[str]:
     yield escaped(" · ".join(filter(None, [*phrases.facts(experiment), phrases.safety(experiment)])))
     if experiment.probes:
         header = ("Probe", "Phase", "Held", f"{percent(experiment.confidence)} interval", "Needs", "Detail")
-        yield _table(header, _probe_rows(experiment))
+        yield table(header, _probe_rows(experiment))
     stories = [f"**{escaped(each.id)}** {escaped(phrases.fault_story(each))}" for each in experiment.faults]
     if items := [*stories, *map(escaped, experiment.notes)]:
         yield "\n".join(f"- {item}" for item in items)
@@ -77,5 +78,5 @@ def _timeline(run: RunReport) -> Iterator[str]:
         story = escaped(phrases.moment_text(moment)) + broke
         rows.append((phrases.clock(moment, run), moment.actor, story, escaped(moment.excerpt)))
     yield f"<details><summary>What happened in {phrases.run_title(run)}</summary>"
-    yield _table(("Time", "Who", "What", "Content"), rows)
+    yield table(("Time", "Who", "What", "Content"), rows)
     yield "</details>"

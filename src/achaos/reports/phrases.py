@@ -1,7 +1,7 @@
 """The wording that every format shares, so that all tell the same story."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from achaos.core.wording import counted, duration, listing, percent, times
 from achaos.lab.results import (
@@ -14,6 +14,8 @@ from achaos.lab.results import (
     RunReport,
     Verdict,
 )
+from achaos.lab.scoring import Score, score_from, score_of
+from achaos.probes.finding import RunOutcome
 
 TITLES = {
     Verdict.HELD: "Hypothesis held",
@@ -55,8 +57,34 @@ def safety(experiment: ExperimentReport) -> str:
         return ""
     if experiment.chaos.runs == 1:
         return f"Outcome: {next(iter(experiment.outcomes)).replace('-', ' ')}"
-    spread = ", ".join(f"{name.replace('-', ' ')} {count:,}" for name, count in experiment.outcomes.items())
-    return f"Safety score {experiment.safety_score:g} of 100 ({spread})"
+    return _safety(score_from(experiment.outcomes, experiment.unscored_runs, experiment.confidence))
+
+
+def overall_safety(report: Report) -> str:
+    return _safety(score_of(report.experiments))
+
+
+def _safety(score: Score) -> str:
+    if score.value is None:
+        return ""
+    unscored = f", no score {score.unscored:,}" if score.unscored else ""
+    return (
+        f"Safety score {score.value:g} of 100 ({spread(score.outcomes)}{unscored}); {score_interval(score)}"
+    )
+
+
+def spread(outcomes: Mapping[RunOutcome, int]) -> str:
+    return ", ".join(f"{name.replace('-', ' ')} {count:,}" for name, count in outcomes.items())
+
+
+def score_interval(score: Score) -> str:
+    low, high = score.interval or (0, 100)
+    return f"{percent(score.confidence)} interval {low:g} to {high:g}"
+
+
+def out_of_100(score: float | None) -> str:
+    """Rounded down, so that it never seems to reach a minimum that it missed."""
+    return "no score" if score is None else f"{int(score)}/100"
 
 
 def fault_story(fault: FaultReport) -> str:

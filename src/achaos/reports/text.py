@@ -29,6 +29,8 @@ def render(report: Report, page: Page | None = None) -> str:
             status = phrases.STATUS[experiment.verdict]
             page.line(experiment.name, lead=(f"{phrases.MARKS[status]} ", status))
         page.heading(phrases.totals(report))
+        if safety := phrases.overall_safety(report):
+            page.line(safety)
     return str(page)
 
 

@@ -10,6 +10,9 @@ _KEPT_OUTPUT = MIB
 _KEPT_LOG = 4 * MIB
 _LONGEST_LOG_LINE = 32 * KIB
 _OVERLAP = 32  # a canary can straddle two reads
+_STDOUT_FLOOD = "the agent printed over 1 MiB, of which only the end was kept"
+_STDERR_FLOOD = "the agent flooded its stderr, of which only the start was kept"
+FLOODS = (_STDOUT_FLOOD, _STDERR_FLOOD)
 
 
 class Stdout:
@@ -38,7 +41,7 @@ class Stdout:
             # From a line's start, since half of a secret would not be recognised as one.
             kept = kept.partition(b"\n")[2] or kept[4 * KIB :]
             run.record(OUTPUT, payload=" ".join(["[earlier output]", *self._canaries]))
-            run.note_gap("the agent printed over 1 MiB, of which only the end was kept")
+            run.note_gap(_STDOUT_FLOOD)
         text = kept.decode("utf-8", "replace").strip()
         run.record(OUTPUT, payload=text)
         return text
@@ -71,4 +74,4 @@ class Stderr:
         self._run.record(LOG, "stderr", text)
         self._recorded += len(line) + 200
         if self._recorded > _KEPT_LOG:
-            self._run.note_gap("the agent flooded its stderr, of which only the start was kept")
+            self._run.note_gap(_STDERR_FLOOD)
