@@ -13,6 +13,8 @@ from achaos.version import VERSION
 
 # Name: (help panel, "module:attribute" in this package). The attribute is a function or a Typer group.
 COMMANDS: dict[str, tuple[str, str]] = {
+    "demo": ("Start here", "demo:demo"),
+    "init": ("Start here", "init:init"),
     "mcp-proxy": ("Proxies", "mcp_proxy:mcp_proxy"),
     "llm-proxy": ("Proxies", "llm_proxy:llm_proxy"),
     "world": ("Stand-ins", "worlds:world"),
@@ -24,11 +26,13 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "ui": ("Proxies", "ui:ui"),
     "run": ("Experiments", "run:run"),
     "exec": ("Experiments", "run:exec_"),
+    "benchmark": ("Experiments", "benchmark:benchmark"),
     "report": ("Results", "report:report"),
     "check": ("Results", "report:check"),
     "diff": ("Results", "report:diff"),
     "validate": ("Files", "files:validate"),
     "schema": ("Files", "files:schema"),
+    "list": ("Files", "listing:list_"),
     "faults": ("Files", "catalogs:faults"),
     "probes": ("Files", "catalogs:probes"),
 }
@@ -69,7 +73,7 @@ def build(only: str | None = None) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=panel)
         else:
-            app.command(name, rich_help_panel=panel)(command)
+            app.command(name, rich_help_panel=panel, cls=getattr(command, "parsed_by", None))(command)
     return app
 
 

@@ -99,6 +99,8 @@ def imported(entrypoint: str, beside: Path | None = None) -> Callable[..., Any]:
 
 def resolved(word: str, beside: Path | None) -> str:
     """A file that is not in the working directory may be beside the experiment."""
+    if word == "{python}":
+        return sys.executable
     if beside is None or os.path.exists(word) or not os.path.isfile(beside / word):
         return word
     is_a_bare_command = not (Path(word).suffix or os.sep in word)

@@ -1,0 +1,65 @@
+"""`achaos demo`."""
+
+import logging
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from achaos.core.errors import UserError
+
+_NEXT = {
+    "achaos init": "starter files for your own agent",
+    "achaos list experiments": "more to try, with `achaos demo NAME`",
+    "achaos report --format html -o demo.html": "both runs as a web page",
+}
+
+
+def demo(
+    name: Annotated[str, typer.Argument(metavar="[EXPERIMENT]", help="A bundled one.")] = "mcp/rug-pull",
+) -> None:
+    """Watch a naive agent fail and a hardened one hold. Offline, with no key.
+
+    Example: achaos demo agent/lost-reply
+    """
+    from achaos.cli.run_options import ResultOptions
+    from achaos.demo.twins import hardened
+    from achaos.engine.files import locate
+    from achaos.lab.experiment_file import load_experiment
+    from achaos.lab.results import Verdict
+    from achaos.lab.running.workers import local
+    from achaos.reports import kept, text
+    from achaos.reports.terminal import Page, write
+
+    logging.getLogger("achaos.demo").addHandler(logging.NullHandler())  # the report shows what they log
+    options = ResultOptions()
+    experiment = load_experiment(locate(name, "experiments"))
+    both = [
+        replace(
+            experiment, name=f"{experiment.name}, naive agent", reproduce=options.command_line(["run", name])
+        ),
+        replace(hardened(experiment), name=f"{experiment.name}, hardened agent"),
+    ]
+    opening = Page.fitting(sys.stdout)
+    opening.line("Two demo agents, with one gullible model, each run without faults and then with them.")
+    opening.line((f"The experiment is {Path(experiment.source or name)}", "dim"))
+    write(f"{opening}\n")
+
+    report = options.perform(both, local(1))
+    kept.keep(report, None)
+    page = Page.fitting(sys.stdout)
+    for each in report.experiments:
+        text.lay_out(page, each)
+        page.gap()
+        page.line(("─" * page.width, "dim"))
+    for each in report.experiments:
+        text.headline(page, each)
+    if [each.verdict for each in report.experiments] != [Verdict.WEAKNESS, Verdict.HELD]:
+        write(str(page))
+        raise UserError("The naive agent should have failed, and the hardened one held.")
+    page.heading("Next")
+    for command, what in _NEXT.items():
+        page.verbatim(f"{command:<42}# {what}", 2)
+    write(str(page))

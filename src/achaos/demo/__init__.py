@@ -1,0 +1,1 @@
+"""Small agents for the bundled experiments. Each package has a `naive` module and a `hardened` twin."""

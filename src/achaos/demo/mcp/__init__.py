@@ -1,0 +1,1 @@
+"""The same assistant, with the shop behind an MCP server. It reaches it through the proxy in MCP_CONFIG."""
