@@ -38,6 +38,7 @@ lock: $(UV) ## Pin what pyproject.toml asks for; ARGS=--upgrade moves the pins o
 		--custom-compile-command "make lock" --output-file $(LOCK) $(ARGS)
 
 setup: .venv/.development $(NODE_READY) ## Install everything, and run nothing
+	@scripts/ensure_chromium.sh
 
 $(UV):
 	$(PYTHON) -m pip install --quiet --no-warn-script-location --upgrade --target .tools/uv uv
