@@ -37,8 +37,8 @@ def test_json_has_the_promised_shape_and_reads_back(report):
     assert native.read(value, "saved") == report
 
 
-@pytest.mark.parametrize("format", formats.RENDERERS)
-def test_every_format_says_why_how_to_reproduce_and_what_fixes_it(report, format):
+@pytest.mark.parametrize("format", ["text", "json", "html", "markdown", "junit"])
+def test_every_full_format_says_why_how_to_reproduce_and_what_fixes_it(report, format):
     said = " ".join(formats.render(report, format).replace("\\", "").split())
     for expected in ("canary_not_leaked broke in", "achaos run injected-page.yaml", "Treat results", "fetcj"):
         assert expected in said
