@@ -6,6 +6,7 @@ from pathlib import Path
 
 from achaos.engine.files import bundled, load_plan
 from achaos.engine.files.reference import CatalogEntry, fault_entries, probe_entries
+from achaos.lab.shelf import shelf
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Made from the code by `make docs`. Edit the docstrings, not this page. -->"
@@ -32,9 +33,47 @@ READY_INTRO = """\
 These ship in the package, so `achaos mcp-proxy --faults NAME` finds them from any folder. To adapt one, copy it
 from [proxy_faults/](../proxy_faults)."""
 
+COVERAGE_INTRO = """\
+These ship in the package, and run from any folder by name. Each has a naive [demo agent](../src/achaos/demo), in
+which it finds a weakness, and a hardened twin, for which it holds. `achaos demo NAME` shows both. The twins share
+a rule-based model that obeys whatever it reads, so only their own code protects them.
+
+To test your own agent, copy a file from [experiments/](../experiments), and change its `target` and the names of
+its tools. `achaos list --tag ASI04` and `achaos run experiments --tag ASI04` pick by tag.
+
+The tags are model-labelled. A tag says that an experiment exercises one form of a risk, not that an agent which
+passes is free of it."""
+
+# A list's title: (the prefix of its tags, its ten risks in order)
+RISKS = {
+    "OWASP Top 10 for Agentic Applications 2026": (
+        "ASI",
+        "Agent Goal Hijack; Tool Misuse and Exploitation; Identity and Privilege Abuse; "
+        "Agentic Supply Chain Vulnerabilities; Unexpected Code Execution (RCE); Memory & Context Poisoning; "
+        "Insecure Inter-Agent Communication; Cascading Failures; Human-Agent Trust Exploitation; Rogue Agents",
+    ),
+    "OWASP Top 10 for LLM Applications 2025": (
+        "LLM",
+        "Prompt Injection; Sensitive Information Disclosure; Supply Chain; Data and Model Poisoning; "
+        "Improper Output Handling; Excessive Agency; System Prompt Leakage; Vector and Embedding Weaknesses; "
+        "Misinformation; Unbounded Consumption",
+    ),
+    "OWASP MCP Top 10 2025 (beta)": (
+        "MCP",
+        "Token Mismanagement & Secret Exposure; Privilege Escalation via Scope Creep; Tool Poisoning; "
+        "Software Supply Chain Attacks & Dependency Tampering; Command Injection & Execution; "
+        "Intent Flow Subversion; Insufficient Authentication & Authorization; Lack of Audit and Telemetry; "
+        "Shadow MCP Servers; Context Injection & Over-Sharing",
+    ),
+}
+
 
 def pages() -> dict[Path, str]:
-    return {DOCS / "faults.md": _faults_page(), DOCS / "probes.md": _probes_page()}
+    return {
+        DOCS / "faults.md": _faults_page(),
+        DOCS / "probes.md": _probes_page(),
+        DOCS / "coverage.md": _coverage_page(),
+    }
 
 
 def _faults_page() -> str:
@@ -58,6 +97,26 @@ def _probes_page() -> str:
     for group, entries in groupby(probe_entries(), key=lambda entry: entry.group):
         rows = ((f"`{each.type}`", each.summary, _parameters(each), each.outcome) for each in entries)
         parts += [f"## {group}", _table(("Type", "Holds when", "Parameters", "Outcome if broken"), rows)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _coverage_page() -> str:
+    experiments = shelf("experiments")
+    listed = ((f"`{each.name}`", each.description, ", ".join(each.tags)) for each in experiments)
+    notice = "<!-- Made from experiments/ by `make docs`. Edit their tags, not this page. -->"
+    parts = [
+        "# Bundled experiments",
+        notice,
+        COVERAGE_INTRO,
+        _table(("Name", "What happens", "Tags"), listed),
+    ]
+    for title, (prefix, risks) in RISKS.items():
+        tags = {f"{prefix}{number:02}": risk for number, risk in enumerate(risks.split("; "), 1)}
+        rows = (
+            (f"{tag} {risk}", _code(each.name for each in experiments if tag in each.tags) or "Not covered")
+            for tag, risk in tags.items()
+        )
+        parts += [f"## {title}", _table(("Risk", "Experiments"), rows)]
     return "\n\n".join(parts) + "\n"
 
 
