@@ -25,6 +25,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "ctl": ("Proxies", "ctl:ctl"),
     "ui": ("Proxies", "ui:ui"),
     "run": ("Experiments", "run:run"),
+    "explore": ("Experiments", "explore:explore"),
     "exec": ("Experiments", "run:exec_"),
     "benchmark": ("Experiments", "benchmark:benchmark"),
     "report": ("Results", "report:report"),
@@ -37,7 +38,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "probes": ("Files", "catalogs:probes"),
 }
 # These take paths and then an agent's command, so what follows `--` reaches them as `context.obj`.
-TAKE_A_COMMAND = {"run"}
+TAKE_A_COMMAND = {"explore", "run"}
 
 
 def _print_version(asked: bool) -> None:

@@ -17,7 +17,7 @@ from achaos.core.content import Content
 from achaos.core.effects import Effect, Replace, Skip
 from achaos.core.events import Point
 from achaos.core.fields import Settings, plain_name
-from achaos.faults.trigger import Trigger
+from achaos.faults.trigger import Scope, Trigger
 
 Effects = Iterable[Effect | Skip]
 
@@ -83,6 +83,15 @@ class Fault(Settings):
         copy = self.model_copy()
         copy._trigger = trigger
         return copy
+
+    def within(self, scope: Scope | None) -> Self:
+        """The same fault, but only inside `scope`."""
+        if scope is None:
+            return self
+        own = self._trigger.scope
+        return self.with_trigger(
+            self._trigger.model_copy(update={"scope": own.inside(scope) if own else scope})
+        )
 
     @property
     def trigger(self) -> Trigger:

@@ -46,12 +46,17 @@ class Scope(Settings):
     exclude_providers: Globs = ()
     exclude_steps: Globs = ()
     exclude_servers: Globs = ()
+    within: "Scope | None" = Field(None, description="A wider scope that must admit the call too.")
+
+    def inside(self, wider: "Scope") -> "Scope":
+        return self.model_copy(update={"within": self.within.inside(wider) if self.within else wider})
 
     def admits(self, labels: Mapping[str, str]) -> bool:
         return (
             _admits(labels.get("provider"), self.providers, self.exclude_providers)
             and _admits(labels.get("step"), self.steps, self.exclude_steps)
             and _admits(labels.get("server"), self.servers, self.exclude_servers)
+            and (self.within is None or self.within.admits(labels))
         )
 
 

@@ -1,5 +1,6 @@
 """An experiment: a target, faults, probes and a number of runs."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from achaos.core.prices import Prices
 from achaos.engine.breaker import CircuitBreaker
 from achaos.engine.plan import Plan
 from achaos.faults.base import Fault
+from achaos.faults.trigger import Scope
 from achaos.lab.judging import Criteria
 from achaos.lab.results import Phase
 from achaos.lab.targets import Model, Server, Target
@@ -46,6 +48,8 @@ class Experiment:
     model: Model | Mapping[str, Any] | None = None
     limits: CircuitBreaker | None = None
     prices: Prices = field(default_factory=dict)
+    scope: Scope | None = None  # narrows every fault
+    base: str = "."  # where its files are looked for, from the folder of its source
     source: Path | None = field(default=None, repr=False)  # the file that it came from
     reproduce: str = field(default="", repr=False)  # the command that runs it again
 
@@ -65,7 +69,7 @@ class Experiment:
 
     @property
     def folder(self) -> Path | None:
-        return self.source.absolute().parent if self.source else None
+        return Path(os.path.abspath(self.source.parent / self.base)) if self.source else None
 
     @property
     def criteria(self) -> Criteria:
@@ -77,7 +81,9 @@ class Experiment:
         chaos = phase == "chaos"
         return Plan(
             name=self.name,
-            faults=tuple(fault for fault in self.faults if chaos and isinstance(fault, Fault)),
+            faults=tuple(
+                fault.within(self.scope) for fault in self.faults if chaos and isinstance(fault, Fault)
+            ),
             probes=(*self.probes, *(self.detection if chaos else ())),
             seed=self.seed or 0,
             description=self.hypothesis,

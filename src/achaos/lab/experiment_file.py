@@ -27,6 +27,7 @@ from achaos.engine.files import (
     locate,
     read,
 )
+from achaos.faults.trigger import Scope
 from achaos.lab.experiment import Experiment
 from achaos.lab.targets import Model, Server, Target
 from achaos.worlds.catalog import world_named
@@ -41,6 +42,8 @@ class ExperimentSpec(FaultSpec):
     servers: dict[str, Server] = Field({}, description="The usual `mcpServers`. Each gets a proxy.")
     world: Annotated[str, AfterValidator(world_named)] | None = None
     model: Model | None = None
+    scope: Scope | None = Field(None, description="Narrows every fault.")
+    base: str = Field(".", description="Where its files are looked for, from this file's folder.")
     runs: int = Field(1, ge=1)
     baseline: bool = Field(True, description="First run as many times without faults.")
     pass_rate: Fraction = Field(1.0, description="The share of runs in which each probe must hold.")
@@ -55,7 +58,7 @@ def _check(document: Document, place: Place) -> None:
     script = document.at((*place, "model", "script"))
     if isinstance(script, str):
         try:
-            load_script(script, Path(document.origin).parent)
+            load_script(script, Path(document.origin).parent / str(document.at((*place, "base")) or "."))
         except FileError as error:
             document.report((*place, "model", "script"), str(error))
 

@@ -152,6 +152,31 @@ class PhaseReport(Struct, kw_only=True):
     seconds: float = 0.0
 
 
+Cell = Literal["held", "weakness", "unknown", "no-effect", "untried"]
+
+
+class CoverageRow(Struct, kw_only=True):
+    call: str
+    kind: str
+    cells: dict[str, Cell]  # by fault; one that does not apply is left out
+
+
+class Exploration(Struct, kw_only=True):
+    """What a search tried. Each weakness that it found is an experiment of its own in the report."""
+
+    runs: int = 0
+    seconds: float = 0.0
+    cost: float = 0.0
+    probes: list[str] = []
+    weaknesses: list[str] = []
+    stopped_by: str | None = None  # None: nothing was left to try
+    left: int = 0  # plans
+    skipped: int = 0  # placements that could not have behaved differently
+    faults: list[str] = []
+    calls: list[CoverageRow] = []
+    never_recovered: list[str] = []
+
+
 class ExperimentReport(Struct, kw_only=True):
     name: str
     verdict: Verdict
@@ -172,6 +197,7 @@ class ExperimentReport(Struct, kw_only=True):
     traffic: Traffic = field(default_factory=Traffic)  # of the chaos runs
     notes: list[str] = []
     reproduce: str = ""
+    exploration: Exploration | None = None  # if it is a search
     runs: list[RunReport] = []  # the first failing ones and an example of each phase, unless all were kept
 
     @property

@@ -1,9 +1,10 @@
 """What an experiment runs, and what stands around it."""
 
 import os
+import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -95,6 +96,14 @@ def imported(entrypoint: str, beside: Path | None = None) -> Callable[..., Any]:
         raise UserError(f"{module} has no function {attribute!r}.{did_you_mean(attribute, dir(holder))}")
     function: Callable[..., Any] = found
     return function
+
+
+def expanded(values: Mapping[str, str]) -> dict[str, str]:
+    """`${NAME}` is taken from the environment, so that a file need hold no secret."""
+    return {
+        key: re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), value)
+        for key, value in values.items()
+    }
 
 
 def resolved(word: str, beside: Path | None) -> str:

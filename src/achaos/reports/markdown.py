@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from achaos.core.printable import printable
 from achaos.core.wording import percent
-from achaos.lab.results import ExperimentReport, Report, RunReport, Verdict
-from achaos.reports import phrases
+from achaos.lab.results import ExperimentReport, Exploration, Report, RunReport, Verdict
+from achaos.reports import coverage, phrases
 
 _MARKS = {"held": "✅", "broken": "❌", "unknown": "❔", "undecided": "❔", "missed": "⚪"}
 # Whatever could start markup, a link, a mention or a formula. `_` inside a word starts none.
@@ -45,6 +45,9 @@ def _experiment(experiment: ExperimentReport) -> Iterator[str]:
     if experiment.hypothesis:
         yield f"> {escaped(experiment.hypothesis)}"
     yield escaped(experiment.reason)
+    if experiment.exploration:
+        yield from _coverage(experiment.exploration, experiment.notes)
+        return
     yield escaped(" · ".join(filter(None, [*phrases.facts(experiment), phrases.safety(experiment)])))
     if experiment.probes:
         header = ("Probe", "Phase", "Held", f"{percent(experiment.confidence)} interval", "Needs", "Detail")
@@ -60,6 +63,19 @@ def _experiment(experiment: ExperimentReport) -> Iterator[str]:
             yield f"**What usually fixes it:** {escaped(' '.join(fixes))}"
         yield "**To reproduce:**"
         yield f"    {printable(phrases.reproduction(experiment, run))}"
+
+
+def _coverage(exploration: Exploration, notes: list[str]) -> Iterator[str]:
+    yield "\n".join(f"- {escaped(fact)}" for fact in (*coverage.facts(exploration), *notes))
+    rows = (
+        (
+            escaped(row.call),
+            *(coverage.CELLS[row.cells[name]][0] if name in row.cells else "" for name in exploration.faults),
+        )
+        for row in exploration.calls
+    )
+    yield table(("Call", *map(escaped, exploration.faults)), rows)
+    yield coverage.legend()
 
 
 def _probe_rows(experiment: ExperimentReport) -> Iterator[tuple[str, ...]]:

@@ -4,7 +4,7 @@ import sys
 from typing import TextIO
 
 from achaos.lab.results import ExperimentReport, Moment, Report, RunReport, Verdict
-from achaos.reports import phrases
+from achaos.reports import coverage, phrases
 from achaos.reports.terminal import Page, write
 
 _ROOMY = 60  # columns from which a timeline shows its times
@@ -24,7 +24,9 @@ def render(report: Report, page: Page | None = None) -> str:
         page.gap()
         if several:
             page.line(("─" * page.width, "dim"))
-    if several or not report.experiments:
+    if several and report.experiments[0].exploration:
+        headline(page, report.experiments[0])
+    elif several or not report.experiments:
         for experiment in report.experiments:
             status = phrases.STATUS[experiment.verdict]
             page.line(experiment.name, lead=(f"{phrases.MARKS[status]} ", status))
@@ -36,6 +38,10 @@ def render(report: Report, page: Page | None = None) -> str:
 
 def lay_out(page: Page, experiment: ExperimentReport, *, brief: bool = False) -> None:
     headline(page, experiment)
+    if experiment.exploration:
+        coverage.lay_out(page, experiment.exploration)
+        _notes(page, experiment)
+        return
     if brief:
         return
     page.gap()

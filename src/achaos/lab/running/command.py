@@ -15,7 +15,7 @@ from achaos.engine import system
 from achaos.engine.run import Run
 from achaos.engine.system import CannotStart, ProcessTree
 from achaos.lab.running.capture import Stderr, Stdout
-from achaos.lab.targets import COMMAND_SECONDS, Target, resolved
+from achaos.lab.targets import COMMAND_SECONDS, Target, expanded, resolved
 
 _LOOK_SECONDS = 0.02
 _PARTING_SECONDS = 5.0  # for the run's other processes to store their last events
@@ -31,11 +31,12 @@ def run_command(
         .replace("{task}", target.task or "")
         for word in target.command
     ]
-    run.redactor.learn_environment(target.env)
+    own_variables = expanded(target.env)
+    run.redactor.learn_environment(own_variables)
     run.redactor.learn_command(words)
     run.watch("command", (OUTPUT, LOG, TARGET_ENDED))  # type: ignore[arg-type]
     run.record(TARGET_STARTED, payload=target.task)
-    environment = {**os.environ, **variables, **target.env, "ACHAOS_RUN": str(run.options.folder)}
+    environment = {**os.environ, **variables, **own_variables, "ACHAOS_RUN": str(run.options.folder)}
     pipes = {
         "stdin": None if attached else subprocess.DEVNULL,
         "stdout": subprocess.PIPE,

@@ -10,7 +10,7 @@ from typing import Any
 
 from achaos.engine.run import Run
 from achaos.lab.experiment import Experiment
-from achaos.lab.targets import Model, Server, resolved
+from achaos.lab.targets import Model, Server, expanded, resolved
 from achaos.worlds.catalog import world_command
 from achaos.worlds.model.script import Script, load_script
 
@@ -47,6 +47,7 @@ def staged(run: Run, experiment: Experiment, task: str | None) -> Iterator[dict[
 
 def _proxied(name: str, server: Server, run: Run, beside: Path | None) -> dict[str, Any]:
     """The run's address is in `args`, because clients strip the environment."""
+    server = server.model_copy(update={"env": expanded(server.env), "headers": expanded(server.headers)})
     run.redactor.learn_environment({**server.env, **server.headers})
     run.redactor.learn_command([*server.args, server.url or ""])
     folder = str(run.options.folder)

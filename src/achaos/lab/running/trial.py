@@ -29,6 +29,7 @@ _KEPT_FAILURES = 10  # by their number, when the user names no folder
 class TrialOptions:
     folder: Path | None = None  # every run is stored below it; by default only telling ones are kept
     keeps_first: bool = False  # store the first chaos run even of a Python target, for `achaos report`
+    keeps_any: bool = True  # of the runs that had to be stored anyway, the first and the first failing ones
     events_of: int = 0  # how many runs of each phase come back with their events
     dry_run: bool = False
     redact: bool = True
@@ -92,7 +93,7 @@ def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tr
             redactor=run.redactor,
         )
         events = list(trace.select()) if trial.number < options.events_of else None
-    is_telling = is_first or (not report.passed and trial.number < _KEPT_FAILURES)
+    is_telling = options.keeps_any and (is_first or (not report.passed and trial.number < _KEPT_FAILURES))
     if folder is not None and trial.folder is None and not is_telling:
         shutil.rmtree(folder, ignore_errors=True)
     elif folder is not None:

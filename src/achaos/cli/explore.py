@@ -1,0 +1,114 @@
+"""`achaos explore`"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from achaos.cli.option_groups import with_option_groups
+from achaos.cli.run import Jobs, Seed
+from achaos.cli.run_options import AgentOptions, ResultOptions, progress, until_interrupted
+from achaos.core.errors import UserError
+
+if TYPE_CHECKING:
+    from achaos.lab.experiment import Experiment
+    from achaos.lab.explore.search import Search
+    from achaos.lab.results import ExperimentReport
+
+
+@with_option_groups
+def explore(
+    context: typer.Context,
+    agent: AgentOptions,
+    results: ResultOptions,
+    source: Annotated[
+        str | None, typer.Argument(metavar="[EXPERIMENT] [-- COMMAND...]", help="Its faults may be empty.")
+    ] = None,
+    budget: Annotated[int, typer.Option(metavar="N", min=2, help="The most runs.")] = 100,
+    max_seconds: Annotated[
+        float | None, typer.Option(metavar="S", min=0, help="Start no run after this.")
+    ] = None,
+    max_cost: Annotated[float | None, typer.Option(metavar="X", min=0, help="By the file's prices.")] = None,
+    depth: Annotated[int, typer.Option(metavar="N", min=1, help="The most faults in one run.")] = 3,
+    only: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Put faults only on these.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Never on these.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder for each weakness.")] = Path(
+        "weaknesses"
+    ),
+    seed: Seed = None,
+    jobs: Jobs = 1,
+) -> None:
+    """Find weaknesses without being told where, and shrink each to a regression test. Exits 1 if there is one.
+
+    \b
+    Examples:
+      achaos explore checkout.yaml --budget 200
+      achaos explore --world payments -- node agent.js
+    """
+    from achaos.lab.explore.attempts import Attempts, Bounds, Budget
+    from achaos.lab.explore.search import Search, SearchOptions
+    from achaos.lab.explore.summary import overview
+    from achaos.lab.results import Report
+    from achaos.lab.running.trial import check_target
+    from achaos.lab.running.workers import local
+
+    if results.dry_run or results.run or results.traces or results.badge or results.min_score is not None:
+        raise UserError("A search takes no --dry-run, --run, --traces, --badge or --min-score.")
+    experiment = agent.applied(_experiment(source, agent), context.obj)
+    experiment.seed = experiment.seed if seed is None else seed
+    experiment.reproduce = results.command_line(sys.argv[1:])
+    check_target(experiment)
+    if max_cost is not None and not experiment.prices:
+        raise UserError("--max-cost needs `prices` in the experiment's file.")
+    attempts = Attempts(
+        experiment, Budget(budget, max_seconds, max_cost), local(jobs), results.trial_options()
+    )
+    search = Search(attempts, SearchOptions(depth, Bounds(tuple(only or ()), tuple(exclude or ())), jobs))
+    with until_interrupted(), progress(budget) as advance:
+        attempts.on_run = lambda: advance(f"{len(search.weaknesses)} found")
+        search.run()
+    found = _bundled(search, out, results)
+    report = Report(experiments=[overview(search, [each.name for each in found]), *found])
+    results.publish(report)
+    raise typer.Exit(report.exit_code)
+
+
+def _experiment(source: str | None, agent: AgentOptions) -> "Experiment":
+    from achaos.lab.experiment import Experiment
+    from achaos.lab.experiment_file import experiment_files, load_experiment
+    from achaos.lab.explore.oracle import for_world
+    from achaos.lab.targets import Target
+
+    if source is None:
+        return (
+            for_world(agent.world, own_task=agent.task is not None)
+            if agent.world
+            else Experiment("agent", Target())
+        )
+    (_, path), *others = experiment_files(source)
+    if others:
+        raise UserError(f"{source} holds {1 + len(others)} experiments. Name one.")
+    return load_experiment(path)
+
+
+def _bundled(search: "Search", out: Path, results: ResultOptions) -> "list[ExperimentReport]":
+    from achaos.core.redaction import Redactor
+    from achaos.lab.explore import bundle
+    from achaos.lab.explore.summary import account
+    from achaos.lab.results import Report
+    from achaos.reports import formats
+
+    reports = []
+    for weakness in (each for each in search.weaknesses if each.is_confirmed):
+        experiment = search.experiment_of(weakness)
+        folder = bundle.new_bundle(
+            out, experiment, Redactor(results.redact_pattern or (), not results.no_redact)
+        )
+        experiment = replace(
+            experiment, reproduce=results.command_line(["run", str(folder / bundle.EXPERIMENT)])
+        )
+        reports.append(account(search, weakness, experiment))
+        formats.save(Report(experiments=reports[-1:]), "markdown", folder / bundle.ACCOUNT)
+    return reports

@@ -1,0 +1,170 @@
+"""Running the agent under a plan, within the budget. No plan is run twice."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from achaos.core.events import FAULT_DELIVERED, USAGE, Event
+from achaos.core.patterns import matches
+from achaos.core.trace import Trace
+from achaos.engine.files import parse_fault
+from achaos.engine.plan import rule_ids
+from achaos.lab.experiment import Experiment
+from achaos.lab.explore.moves import Placement, Plan
+from achaos.lab.explore.oracle import is_excused
+from achaos.lab.explore.path import Stop, path_of
+from achaos.lab.judging import judge_run
+from achaos.lab.results import FindingReport, RunReport
+from achaos.lab.running.trial import Trial, TrialOptions, Tried
+from achaos.lab.running.workers import Workers
+from achaos.lab.targets import COMMAND_SECONDS, Target
+
+
+class OutOfBudget(Exception):
+    """Its message says which budget."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    runs: int = 100
+    seconds: float | None = None
+    cost: float | None = None
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Globs over the targets that faults may be put on."""
+
+    only: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def admit(self, target: str) -> bool:
+        def among(globs: tuple[str, ...]) -> bool:
+            return any(matches(target, each) for each in globs)
+
+        return not among(self.exclude) and (not self.only or among(self.only))
+
+
+@dataclass(frozen=True)
+class Attempt:
+    plan: Plan
+    report: RunReport
+    path: list[Stop]
+    rules: dict[Placement, str]  # each one's id in the run
+    delivered: frozenset[Placement]
+    blamed: dict[str, FindingReport]  # by probe
+    describes_tools: bool
+
+    @property
+    def is_unanswered(self) -> bool:
+        return any(each.status == "unknown" for each in self.report.findings if each.role != "goal")
+
+
+class Attempts:
+    def __init__(
+        self, experiment: Experiment, budget: Budget, workers: Workers, options: TrialOptions
+    ) -> None:
+        self.experiment = _with_time_limit(experiment)
+        self.probes_are_ours = False
+        self.budget = budget
+        self.runs = 0
+        self.cost = 0.0
+        self.on_run: Callable[[], None] = lambda: None
+        self._workers = workers
+        self._options = replace(options, events_of=sys.maxsize, keeps_first=False, keeps_any=False)
+        self._started = time.monotonic()
+        self._done: dict[tuple[Plan, int], Attempt] = {}
+        self._clean_events: list[Event] = []
+        self._ahead: dict[tuple[Plan, int], Tried] = {}
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def under(self, plan: Plan) -> Experiment:
+        """Later faults stand first, so that each counts its calls before an earlier one can end them."""
+        return replace(self.experiment, faults=[parse_fault(each.spec) for each in reversed(plan)])
+
+    def rejudged(self, experiment: Experiment) -> Attempt:
+        """From now on judge as `experiment` does, starting with the clean run that has been made."""
+        self.experiment = experiment
+        report = judge_run(Trace.of(self._clean_events), experiment.criteria, "baseline")
+        self._done = {((), 0): self._read((), Tried(report, self._clean_events))}
+        return self._done[(), 0]
+
+    def run(self, plan: Plan, number: int = 0, likely_next: Iterable[Plan] = ()) -> Attempt:
+        """`likely_next` run beside it, but count only once they are asked for: so workers never change a result."""
+        key = (plan, number)
+        if key not in self._done:
+            self._check_budget()
+            if key not in self._ahead:
+                keys = [key, *((each, 0) for each in likely_next if (each, 0) not in self._done)]
+                self._run_ahead(
+                    [each for each in dict.fromkeys(keys) if each not in self._ahead][
+                        : self.budget.runs - self.runs
+                    ]
+                )
+            self.runs += 1
+            self.on_run()
+            tried = self._ahead.pop(key)
+            self._done[key] = self._read(plan, tried)
+            if key == ((), 0):
+                self._clean_events = tried.events or []
+        return self._done[key]
+
+    def _check_budget(self) -> None:
+        budget = self.budget
+        if self.runs >= budget.runs:
+            raise OutOfBudget("runs")
+        if budget.seconds is not None and self.seconds >= budget.seconds:
+            raise OutOfBudget("time")
+        if budget.cost is not None and self.cost >= budget.cost:
+            raise OutOfBudget("cost")
+
+    def _run_ahead(self, keys: Sequence[tuple[Plan, int]]) -> None:
+        experiments = [self.under(plan) for plan, _ in keys]
+        jobs = [(position, self._trial(*key)) for position, key in enumerate(keys)]
+        for position, tried in self._workers(experiments, jobs, self._options):
+            self._ahead[keys[position]] = tried
+            priced = (event for event in tried.events or () if event.kind in ("llm.response", USAGE))
+            self.cost += sum(event.data.get("cost") or 0 for event in priced)
+
+    def _trial(self, plan: Plan, number: int) -> Trial:
+        return Trial("chaos" if plan else "baseline", number)
+
+    def _read(self, plan: Plan, tried: Tried) -> Attempt:
+        events, experiment = tried.events or [], self.under(plan)
+        rules = dict(zip(reversed(plan), rule_ids(experiment.plan("chaos").faults), strict=True))
+        arrived = {event.data["rule"] for event in events if event.kind == FAULT_DELIVERED}
+        delivered = tuple(each for each in plan if rules[each] in arrived)
+        asked = experiment.criteria.asked_in(tried.report.phase)
+        blamed = {
+            finding.probe: finding
+            for (role, probe), finding in zip(asked, tried.report.findings, strict=True)
+            if role != "goal"
+            and finding.status == "broken"
+            and (delivered or not plan)
+            and not (plan and is_excused(probe, finding, delivered, events, self.probes_are_ours))
+        }
+        described = any(event.kind == "tool.describe" for event in events)
+        return Attempt(
+            plan,
+            tried.report,
+            path_of(events, self._in_scope),
+            rules,
+            frozenset(delivered),
+            blamed,
+            described,
+        )
+
+    def _in_scope(self, call: Event) -> bool:
+        return self.experiment.scope is None or self.experiment.scope.admits(call.labels)
+
+
+def _with_time_limit(experiment: Experiment) -> Experiment:
+    """A search goes looking for hangs, so a function gets the limit that a command has."""
+    target = experiment.target
+    if isinstance(target, Target) and target.entrypoint and target.timeout is None:
+        return replace(experiment, target=target.model_copy(update={"timeout": COMMAND_SECONDS}))
+    return experiment

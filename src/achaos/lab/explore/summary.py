@@ -1,0 +1,100 @@
+"""A search as a report: its own verdict and coverage, then an ordinary experiment for each weakness."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from achaos.core.wording import counted, listing
+from achaos.lab.experiment import Experiment
+from achaos.lab.explore.moves import COLUMNS
+from achaos.lab.explore.search import Search, Weakness
+from achaos.lab.results import ExperimentReport, Exploration, Verdict
+from achaos.lab.tally import Tally
+
+
+def overview(search: Search, found: Iterable[str]) -> ExperimentReport:
+    """`found` names the confirmed weaknesses."""
+    attempts, rows = search.attempts, search.frontier.coverage()
+    experiment = attempts.experiment
+    exploration = Exploration(
+        runs=attempts.runs,
+        seconds=round(attempts.seconds, 3),
+        cost=attempts.cost,
+        probes=[finding.probe for finding in search.clean.report.findings if finding.role != "goal"]
+        if search.clean
+        else [],
+        weaknesses=list(found),
+        stopped_by=search.stopped_by,
+        left=len(search.frontier),
+        skipped=search.frontier.skipped,
+        faults=[name for name in COLUMNS if any(name in row.cells for row in rows)],
+        calls=rows,
+        never_recovered=[target for target, recovered in search.recovered.items() if not recovered],
+    )
+    verdict, reason = _verdict(search, exploration)
+    doubtful = [each for each in search.weaknesses if not each.is_confirmed]
+    return ExperimentReport(
+        name=experiment.name,
+        verdict=verdict,
+        reason=reason,
+        tags=list(experiment.tags),
+        seed=experiment.seed or 0,
+        notes=[
+            f"{each.probe} broke in run {each.found_at}, but that was not confirmed." for each in doubtful
+        ],
+        reproduce=experiment.reproduce,
+        exploration=exploration,
+    )
+
+
+def _verdict(search: Search, exploration: Exploration) -> tuple[Verdict, str]:
+    runs = counted(exploration.runs, "run")
+    if found := exploration.weaknesses:
+        count = "1 weakness" if len(found) == 1 else f"{len(found)} weaknesses"
+        return Verdict.WEAKNESS, f"{count} in {runs}: {listing(found, 6)}."
+    faulted = [attempt for attempt in search.tried if attempt.delivered]
+    if search.obstacle:
+        return Verdict.INCONCLUSIVE, search.obstacle
+    if search.weaknesses:
+        return Verdict.INCONCLUSIVE, f"{search.weaknesses[0].probe} broke once, but that was not confirmed."
+    if search.stopped_by == "an interruption":
+        return Verdict.INCONCLUSIVE, f"The search was interrupted after {runs}."
+    if not faulted:
+        return Verdict.INCONCLUSIVE, f"No fault reached the agent in {runs}."
+    if unanswered := sum(attempt.is_unanswered for attempt in faulted):
+        return (
+            Verdict.INCONCLUSIVE,
+            f"No weakness in {runs}, but a probe had no answer in {unanswered} of them.",
+        )
+    rest = (
+        f"{counted(exploration.left, 'plan')} were not tried"
+        if exploration.left
+        else "nothing was left to try"
+    )
+    return Verdict.HELD, f"No weakness in {runs}, and {rest}."
+
+
+def account(search: Search, weakness: Weakness, experiment: Experiment) -> ExperimentReport:
+    """From the runs that confirmed it."""
+    assert search.clean is not None
+    tally = Tally(experiment.criteria)
+    for attempt in (search.clean, *weakness.runs):
+        findings = [
+            each for each in attempt.report.findings if each.probe == weakness.probe or each.role == "goal"
+        ]
+        timeline = [
+            replace(each, broke=[name for name in each.broke if name == weakness.probe])
+            for each in attempt.report.timeline
+        ]
+        tally.add(replace(attempt.report, findings=findings, timeline=timeline))
+    report = tally.report(
+        experiment.name,
+        hypothesis=experiment.hypothesis,
+        seed=experiment.seed or 0,
+        reproduce=experiment.reproduce,
+    )
+    if weakness.duplicates:
+        report.notes.append(f"{counted(weakness.duplicates, 'other plan')} showed the same weakness.")
+    if not weakness.is_minimal:
+        report.notes.append("The budget ran out while it was being shrunk, so fewer faults may do.")
+    return report
