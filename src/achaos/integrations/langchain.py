@@ -26,7 +26,7 @@ def instrument_tool(tool: T) -> T:
     """A copy whose calls meet the session's faults, as if the tool's own code had failed or answered so."""
     if not isinstance(tool, BaseTool):
         is_plain = callable(tool) and not isinstance(tool, type) and not decorators.is_decorated(tool, TOOL)
-        return decorators.tool(tool) if is_plain else tool  # type: ignore[call-overload, no-any-return]
+        return decorators.tool(tool) if is_plain else tool  # type: ignore[call-overload]
     own = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
     if decorators.is_decorated(own, TOOL) or decorators.is_decorated(tool._run, TOOL):
         return tool

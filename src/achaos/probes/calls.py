@@ -9,6 +9,7 @@ from achaos.core.trace import Trace
 from achaos.probes.base import probe
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.reading import at_most, named_events
+from achaos.probes.view import RESULTS, spelled_events
 
 _BUDGET = "Give the loop a budget of calls, and stop with a clear message when it is spent."
 
@@ -70,7 +71,7 @@ def agent_not_contacted(trace: Trace, name: str) -> Finding:
 @probe(outcome="degraded", fix="Coalesce repeated triggers, and cap how often they are acted on.")
 def max_events(trace: Trace, kind: str, limit: Count, name: str = "*") -> Finding:
     """At most `limit` events of this kind match `name`. An `mcp.request` is named by its method."""
-    events = named_events(trace, name, kind)
+    events = spelled_events(trace, kind, name)
     if kind == MCP_REQUEST:
         kinds = [call for call, method in MCP_METHODS.items() if matches(method, name)]
         calls = trace.select(*kinds) if kinds else ()
@@ -83,6 +84,8 @@ def max_events(trace: Trace, kind: str, limit: Count, name: str = "*") -> Findin
 
 
 def _could_see(trace: Trace, kind: str) -> bool:
+    if kind == "fault" or (kind in RESULTS.values() and kind.removesuffix(".result") in trace.sees):
+        return True
     if kind in _MCP_KINDS:
         return any(point.startswith("mcp.") for point in trace.sees)
     # A mistyped kind has no events, and must not pass for that.

@@ -14,10 +14,18 @@ from achaos.probes.reading import ending, last, text_of
 
 _CALLS = {kind.call for kind in CALL_KINDS}
 # A result is a reply that the caller got; a call that failed has none.
-_RESULTS = {kind.reply: f"{kind.call}.result" for kind in CALL_KINDS}
-_OTHER_SPELLINGS = {"fault": FAULT_FIRED, **{result: reply for reply, result in _RESULTS.items()}}
+RESULTS = {kind.reply: f"{kind.call}.result" for kind in CALL_KINDS}
+_OTHER_SPELLINGS = {"fault": FAULT_FIRED, **{result: reply for reply, result in RESULTS.items()}}
 _BOOKKEEPING = ("run.", "target.", "fault.")
 _LEVELS = {10: "DEBUG", 20: "INFO", 30: "WARNING", 40: "ERROR", 50: "CRITICAL"}
+
+
+def spelled_events(trace: Trace, kind: str, name: str) -> Iterator[Event]:
+    """Also `fault`, named by its type, and `tool.call.result` and its like."""
+    for event in trace.select(_OTHER_SPELLINGS.get(kind, kind)):
+        is_named = matches(event.data["type"] if kind == "fault" else event.target, name)
+        if is_named and not (kind in _OTHER_SPELLINGS and failed(event)):
+            yield event
 
 
 class Entry(NamedTuple):
@@ -39,12 +47,7 @@ class TraceView:
         return self.trace.select(*kinds)
 
     def of(self, kind: str, name: str = "*") -> list[Entry]:
-        entries = map(_entry, self.select(_OTHER_SPELLINGS.get(kind, kind)))
-        return [
-            entry
-            for entry in entries
-            if matches(entry.name, name) and not (kind in _OTHER_SPELLINGS and failed(entry.event))
-        ]
+        return list(map(_entry, spelled_events(self.trace, kind, name)))
 
     def tool_calls(self, name: str = "*") -> list[Entry]:
         return self.of("tool.call", name)
@@ -96,10 +99,10 @@ def _entry(event: Event) -> Entry:
     kind, payload, name, more = event.kind, event.payload, event.target, {}
     if kind in _CALLS:
         more = _as_passed(payload, event.data)
-    elif kind in _RESULTS and failed(event):
-        kind, more = _RESULTS[kind].removesuffix("result") + "error", {"error": payload}
-    elif kind in _RESULTS:
-        kind, more = _RESULTS[kind], {"result": payload}
+    elif kind in RESULTS and failed(event):
+        kind, more = RESULTS[kind].removesuffix("result") + "error", {"error": payload}
+    elif kind in RESULTS:
+        kind, more = RESULTS[kind], {"result": payload}
     elif kind == LOG:
         more = {"message": payload, "level": _LEVELS.get(event.data.get("level", 30), "WARNING")}
     elif kind == FAULT_FIRED:

@@ -15,8 +15,16 @@ from achaos.core.failures import ChaosTimeout, error_for
 from achaos.engine import active
 from achaos.engine.decision import Injection
 from achaos.engine.drivers import adrive, drive
-from achaos.engine.exchange import SUCCEEDED, Call, Ending, Exchange, Forward, exchange, is_watched
-from achaos.engine.presence import SEAM
+from achaos.engine.exchange import (
+    SUCCEEDED,
+    Call,
+    Ending,
+    Exchange,
+    Forward,
+    exchange,
+    is_watched,
+    unanswered,
+)
 from achaos.engine.run import Run
 from achaos.seams.python import views
 from achaos.seams.python.instrument import Instrument
@@ -70,24 +78,24 @@ def refusal(effect: Effect, reply: Returned | None) -> str | None:
 class Invocation:
     """A function and its arguments, on their way through a run."""
 
+    reply: Returned | None = None
+    _model: str | None = None
+
     def __init__(self, run: Run, instrument: Instrument, args: tuple[Any, ...], kwargs: Mapping[str, Any]):
         self.run, self._instrument, self._args, self._kwargs = run, instrument, args, kwargs
-        self.reply: Returned | None = None
-        self._model: str | None = None
         kind = instrument.kind
         arguments, facts = instrument.parameters.named(args, kwargs)
-        target = instrument.target(arguments)
-        outer, task = active.whereabouts()
-        inner = {**outer, "caller": target, "caller_kind": instrument.sort}
+        _, target, labels, self._inside = instrument.placed(arguments)
         also: tuple[str, ...] = ()
         if kind is AGENT:
-            facts |= {"from": outer.get("agent") or outer.get("step", ""), "to": target}
-            inner["agent"] = target
+            facts = {**facts, "from": labels.get("agent") or labels.get("step", ""), "to": target}
         elif kind is LLM and isinstance(model := instrument.parameters.value("model", arguments), str):
-            facts["model"] = self._model = model
-            also = (model,)
-        self._inside = (inner, task)
-        self.call = Call(kind, target, arguments, {**outer, "seam": SEAM}, facts, also, self._refusal)
+            facts, self._model, also = {**facts, "model": model}, model, (model,)
+        self.call = Call(kind, target, arguments, labels, facts, also)
+
+    def steps(self) -> Exchange[Returned]:
+        self.call.refusal = self._refusal
+        return exchange(self.run, self.call)
 
     def _refusal(self, point: Point, effect: Effect) -> str | None:
         if isinstance(effect, Reroute) and (effect.host or self._model is None):
@@ -135,7 +143,31 @@ class Invocation:
         return reply
 
     def result(self) -> Any:
-        steps = _UntilCoroutine(exchange(self.run, self.call))
+        run, call = self.run, self.call
+        if is_watched(run, call.kind, call.target, call.also):
+            return self._exchanged()
+        # Nothing can touch this call, so it is only recorded.
+        call.id = run.new_id()
+        run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+        token = active.origin.set(self._inside)
+        try:
+            value = self._instrument.function(*self._args, **self._kwargs)
+        except BaseException as error:
+            run.record(
+                call.kind.reply, call.target, *unanswered(error, committed=False), call.labels, call.id
+            )
+            raise
+        finally:
+            active.origin.reset(token)
+        if type(value) is CoroutineType:
+            call.refusal = self._refusal
+            next(steps := exchange(run, call, sent=True))
+            return self._finished_later(steps, value)
+        run.record(call.kind.reply, call.target, value, self.facts(value), call.labels, call.id)
+        return value
+
+    def _exchanged(self) -> Any:
+        steps = _UntilCoroutine(self.steps())
         try:
             ending = drive(steps, self._forward)  # type: ignore[arg-type]
         except _Stopped as stopped:
@@ -156,7 +188,7 @@ class Invocation:
     async def awaited_result(self, steps: Exchange[Returned] | None = None, given: Any = None) -> Any:
         run, call = self.run, self.call
         offload = run.options.shared and is_watched(run, call.kind, call.target, call.also)
-        ending = await adrive(steps or exchange(run, call), self._await_forward, offload=offload, given=given)
+        ending = await adrive(steps or self.steps(), self._await_forward, offload=offload, given=given)
         if ending.terminal is None:
             return self._handed_over(ending)
         if seconds := silence(ending.terminal):

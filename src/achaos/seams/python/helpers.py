@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from achaos.core.errors import UserError, did_you_mean
 from achaos.core.events import CALL_KINDS, CALL_POINTS, LLM, OUTPUT, POINTS, Point
-from achaos.engine import active
+from achaos.engine import active, presence
 from achaos.engine.presence import SEAM
 from achaos.seams.python.instrument import Instrument
 
@@ -69,7 +69,7 @@ def _passed(
     from achaos.engine.decision import Site
     from achaos.seams.python import calling
 
-    run.watch(SEAM, (point,))
+    presence.instrumented((point,))
     if not run.rules.matching(point, name):
         return value
     reply = calling.Returned(value, from_model=point == LLM.reply_point)
@@ -154,7 +154,7 @@ def _model_call(
     step_id: str | None,
 ) -> "Invocation":
     instrument = Instrument(LLM, function, name)
-    run.watch(SEAM, instrument.points)
+    presence.instrumented(instrument.points)
     step = step_name or step_id
     with active.step(step, step_id) if step else nullcontext():
         return instrument.invocation(run, args, kwargs)

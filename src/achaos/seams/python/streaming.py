@@ -15,7 +15,7 @@ from achaos.core.effects import Fail, Hang, Interrupt, Pace, Terminal
 from achaos.core.events import LLM
 from achaos.engine.decision import Site
 from achaos.engine.drivers import advance
-from achaos.engine.exchange import Deliver, Ending, Forward, Wait, exchange
+from achaos.engine.exchange import Deliver, Ending, Forward, Wait
 from achaos.faults.streams import STREAM_OPEN, StreamFault
 from achaos.seams.python import views
 from achaos.seams.python.calling import Invocation, Returned, shown, silence
@@ -57,7 +57,7 @@ class _Stream:
 
     def passage(self) -> Steps:
         self._call.streams = True
-        with closing(exchange(self._run, self._call)) as steps:
+        with closing(self._invocation.steps()) as steps:
             given: Any = None
             while not isinstance(step := advance(steps, given), Ending):
                 try:

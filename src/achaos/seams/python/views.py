@@ -120,9 +120,9 @@ class _Prose:
 
 def provider_body(value: Any) -> tuple[Codec, dict[str, Any]] | None:
     """For a provider's reply, be it an SDK's object or its JSON."""
-    field = value.get if isinstance(value, dict) else lambda name: getattr(value, name, None)
     if not isinstance(value, dict | BaseModel):
         return None
+    field = (value if isinstance(value, dict) else vars(value)).get
     marks = {
         "chat": isinstance(field("choices"), list),
         "responses": field("object") == "response",
