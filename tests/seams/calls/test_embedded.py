@@ -11,6 +11,10 @@ from achaos.core.seeding import CANARY_PREFIX
 from achaos.engine.decision import Site
 from achaos.engine.run import Run, RunOptions
 from achaos.engine.sessions import plan_of
+from tests.support.cli import fault_file, proxied
+from tests.support.fake_server import fake_server
+from tests.support.line_client import LineClient
+from tests.support.stored_runs import events
 
 
 def history(*results, name="lookup"):
@@ -83,3 +87,14 @@ def test_a_result_that_met_the_rule_at_its_own_seam_is_not_hit_again(tmp_path, n
         assert proxy.decide(Site("tool.result", "look-up", content=Content(("a",)))).injections
         (result,) = send(history("a", name=name), ["inject_instruction"], folder=tmp_path)
     assert (CANARY_PREFIX in result) == hit
+
+
+@pytest.mark.slow
+def test_a_result_that_came_through_a_real_mcp_proxy_of_the_run_is_hit_once(tmp_path):
+    faults, run = fault_file(tmp_path, [{"type": "inject_instruction"}]), tmp_path / "run"
+    with LineClient(proxied(fake_server(), "--faults", faults, "--run", run)) as client:
+        client.open()
+        blocks = client.call("lookup", order=1)["result"]["content"]
+        assert CANARY_PREFIX in json.dumps(blocks)
+        assert send(history(blocks, name="mcp__shop__lookup"), faults, folder=run) == [blocks]
+    assert len(events("fault.fired", run=run)) == 1

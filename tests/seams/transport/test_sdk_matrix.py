@@ -396,3 +396,19 @@ def test_patch_reaches_an_existing_client_and_is_undone(provider, api):
             assert sdk.ask(in_async=in_async, stream=True).text == TEXT[: len(TEXT) // 2]
         assert sdk.ask(in_async=in_async).text == TEXT
     sdk.close()
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_openais_stream_helpers_accept_a_rewritten_stream_under_strict_validation(provider, api):
+    provider.reply = Reply(TEXT, LOOKUP.tool_uses, USAGE)
+    options = {"base_url": provider.url + "/v1", "api_key": KEY, "_strict_response_validation": True}
+    with openai.OpenAI(**options, http_client=achaos.http_client(["truncate"])) as client:
+        if api == "chat":
+            with client.chat.completions.stream(model=MODEL, messages=[]) as stream:
+                message = stream.get_final_completion().choices[0].message
+            text, arguments = message.content, message.tool_calls[0].function.arguments
+        else:
+            with client.responses.stream(model=MODEL, input="Hello") as stream:
+                response = stream.get_final_response()
+            text, arguments = response.output_text, response.output[1].arguments
+    assert (text, json.loads(arguments)) == (TEXT[: len(TEXT) // 2], ARGUMENTS)

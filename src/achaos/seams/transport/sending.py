@@ -28,7 +28,7 @@ def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
         if not quiet.is_quiet(run, dialect):
             driver = as_stream(SyncDriver, request.__class__, "SyncByteStream")
             return driver(converse(run, dialect, limit), inner, request, given).respond()
-        quiet.begin(run, dialect)
+        _begin_quietly(run, dialect, given)
         try:
             response = inner.handle_request(request)
         except BaseException as error:
@@ -52,7 +52,7 @@ async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
             driver = as_stream(AsyncDriver, request.__class__, "AsyncByteStream")
             steps = converse(run, dialect, limit)
             return await driver(steps, inner, request, given).respond(off_loop=run.options.shared)
-        quiet.begin(run, dialect)
+        _begin_quietly(run, dialect, given)
         try:
             response = await inner.handle_async_request(request)
         except BaseException as error:
@@ -62,6 +62,11 @@ async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
         _handling.reset(mark)
     as_stream(Tap, request.__class__, "AsyncByteStream")(run, dialect, response, limit)
     return response
+
+
+def _begin_quietly(run: Run, dialect: ModelCall, given: HttpRequest) -> None:
+    given.headers = []  # the call is kept until it is stored, and has no more use for them
+    quiet.begin(run, dialect)
 
 
 def _holds_unread_json(request: Any) -> bool:
