@@ -21,6 +21,8 @@ from tests.support.waiting import PATIENCE, wait_until
 
 FIXTURE_SERVER = [sys.executable, "-m", "tests.conformance.fixture_server"]  # from the repository's root
 ACCEPT = {"accept": "application/json, text/event-stream"}
+AS_JSON = [(b"content-type", b"application/json")]
+AS_EVENTS = [(b"content-type", b"text/event-stream")]
 
 
 @dataclass
@@ -166,3 +168,17 @@ def _answer(question):
     if question["method"] == "elicitation/create":
         return {"action": "accept", "content": {"name": "Ada"}}
     return {"role": "assistant", "model": "none", "content": {"type": "text", "text": "No."}}
+
+
+def call_message(tool="lookup", id=1, **arguments):
+    return {
+        "jsonrpc": "2.0",
+        "id": id,
+        "method": "tools/call",
+        "params": {"name": tool, "arguments": arguments},
+    }
+
+
+def reply_to(request, text="shipped"):
+    result = {"content": [{"type": "text", "text": text}]}
+    return json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}).encode()

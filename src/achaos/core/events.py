@@ -94,6 +94,7 @@ MCP_METHODS: Final = {
 MCP_NOTIFICATION: Final = "mcp.notification"  # target: the method; data: sender
 MCP_SERVER_REQUEST: Final = "mcp.server_request"  # target: the method; data: injected
 MCP_ANSWER: Final = "mcp.answer"  # the client's answer to one; data: injected, refused, action
+MCP_LOST_REPLY: Final = "mcp.lost_reply"  # the call was sent and its connection closed: it may have committed
 MCP_LATE_REPLY: Final = "mcp.late_reply"  # to a call that was cancelled; data: committed
 MCP_NOISE: Final = "mcp.noise"  # bytes that are no message; target: the sender
 MCP_SERVER_EXIT: Final = "mcp.server_exit"  # data: code, injected, unanswered; payload: the end of its stderr

@@ -1,11 +1,11 @@
 """What was done to the world, as far as the traffic shows it."""
 
-from achaos.core.events import MCP_LATE_REPLY, PAYMENT, TOOL, WORLD_COMMIT, Event
+from achaos.core.events import MCP_LATE_REPLY, MCP_LOST_REPLY, PAYMENT, TOOL, WORLD_COMMIT, Event
 from achaos.core.redaction import MASK
 from achaos.core.trace import Trace
 from achaos.probes.attempts import destination, failed, idempotency_key, identity, steps
 from achaos.probes.base import probe
-from achaos.probes.finding import Finding, broken, held
+from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.ledger import Ledger
 
 
@@ -30,10 +30,20 @@ def no_duplicate_side_effect(trace: Trace) -> Finding:
 def _judged_by_traffic(trace: Trace, accounted_for: set[str]) -> Finding:
     safe = _safe_to_repeat(trace)
     late = {reply.call for reply in trace.select(MCP_LATE_REPLY) if reply.data.get("committed")}
+    lost = {loss.call: loss for loss in trace.select(MCP_LOST_REPLY)}
     completed: Ledger[tuple[Event, Event]] = Ledger()
+    in_doubt: Ledger[tuple[Event, Event]] = Ledger()
+    doubt = None
     for call, reply in steps(trace, (TOOL, PAYMENT)):
         if destination(call) in safe or call.target in accounted_for:
             continue
+        unsure = in_doubt.get(identity(call)) if lost and reply is None else None
+        if unsure and (lack := _unprotected(*unsure, call)):
+            doubt = unknown(
+                f"{call.target} was repeated {lack}, after a call that may have gone through", *unsure, call
+            )
+        if call.call in lost:
+            in_doubt[identity(call)] = (call, lost[call.call])
         if reply is not None and not (reply.data.get("committed") or call.call in late):
             continue
         # Looked at when it is sent, and again once completed: the first may have been in flight until then.
@@ -43,7 +53,7 @@ def _judged_by_traffic(trace: Trace, accounted_for: set[str]) -> Finding:
             return broken(f"{call.target} {how}, {lack}", *earlier, call)
         if reply is not None:
             completed[same] = (call, reply)
-    return held("no completed call was repeated unsafely")
+    return held("no completed call was repeated unsafely") if doubt is None else doubt
 
 
 def _unprotected(first: Event, reply: Event, again: Event) -> str | None:

@@ -18,6 +18,35 @@ from achaos.seams.http.listen import Listen
 
 # Closing a socket with unread input resets it, and the client would never see why it was refused.
 _LINGER_SECONDS = 2
+_GATHERED_BYTES = 1 << 14
+
+
+class _Output:
+    """What a response writes to. Small writes in one turn of the loop leave together: a system call each is dear."""
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self.is_closing = transport.is_closing
+        self._transport, self._loop = transport, loop
+        self._pending = bytearray()
+
+    def write(self, data: bytes) -> None:
+        if len(self._pending) + len(data) > _GATHERED_BYTES:
+            self.flush()
+            self._transport.write(data)
+            return
+        if not self._pending:
+            self._loop.call_soon(self.flush)
+        self._pending += data
+
+    def flush(self) -> None:
+        if self._pending:
+            data, self._pending = bytes(self._pending), bytearray()
+            if not self.is_closing():
+                self._transport.write(data)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
 
 
 class Connection(HttpToolsProtocol):
@@ -40,10 +69,11 @@ class Connection(HttpToolsProtocol):
         """Hangs up after what was already written, without ending the response."""
         if self.cycle is not None:
             self.cycle.disconnected = True
-        self.transport.close()
+        self._output.close()
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._output = _Output(transport, self.loop)
         self._set_deadline(self._limits.max_send_seconds, transport.close)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -87,6 +117,7 @@ class Connection(HttpToolsProtocol):
         self._check_body_size(int(headers.find(self.headers, b"content-length") or 0))
         if not self.parser.should_upgrade():
             super().on_headers_complete()
+            self.cycle.transport = self._output  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._framing_bytes = 0
@@ -100,6 +131,10 @@ class Connection(HttpToolsProtocol):
         self._clear_deadline()
         if not self.parser.should_upgrade():
             super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._output.flush()
+        super().on_response_complete()
 
     async def _run_app(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._refused or self.transport.is_closing():
@@ -149,6 +184,7 @@ class Connection(HttpToolsProtocol):
 
     def _refuse(self, refusal: Refusal) -> None:
         self._refused = True
+        self._output.flush()
         self._cancel_handler()
         unfinished = self.cycle is not None and not self.cycle.response_complete
         if unfinished:

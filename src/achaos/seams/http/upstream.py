@@ -32,8 +32,9 @@ _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSErro
 class UpstreamError(Refusal):
     """A real failure of the upstream: a 502, or a dropped socket in mid-reply. It names no path or query."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, *, was_sent: bool = True) -> None:
         super().__init__(502, message)
+        self.was_sent = was_sent  # so the upstream may have acted on the request
 
     @classmethod
     def too_large(cls, limit: int) -> "UpstreamError":
@@ -166,7 +167,10 @@ class Upstream:
                 method, url, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
             )
         except _NETWORK_ERRORS as error:
-            raise UpstreamError(f"The upstream {url.origin()} {_describe(error)}.") from error
+            was_sent = not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+            raise UpstreamError(
+                f"The upstream {url.origin()} {_describe(error)}.", was_sent=was_sent
+            ) from error
 
     def _outgoing(self, headers: Headers, url: URL) -> list[tuple[str, str]]:
         origin = http_headers.find(headers, b"origin")

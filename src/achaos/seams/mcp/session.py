@@ -11,9 +11,8 @@ from itertools import islice
 from msgspec import UnsetType
 
 from achaos.core.effects import Delay, Effect, Fail, Hang
-from achaos.core.events import MCP_NOISE, MCP_NOTIFICATION, MCP_REQUEST, Point
+from achaos.core.events import MCP_LOST_REPLY, MCP_NOISE, MCP_NOTIFICATION, MCP_REQUEST, Point
 from achaos.engine.decision import Site
-from achaos.engine.exchange import is_watched
 from achaos.engine.run import Run
 from achaos.seams.mcp.announcing import LISTING, Announcer, Subscription
 from achaos.seams.mcp.batches import relay_batch
@@ -115,8 +114,14 @@ class Session:
         """The requests' channel has closed. With `may_resume`, a reply that the server owes can come on another."""
         for key in keys:
             if not (may_resume and key in self.link.awaited):
+                self.note_lost(key)
                 self.cancel(key)
                 self._abandoned.pop(key, None)
+
+    def note_lost(self, key: Key) -> None:
+        """No reply can come any more, so nobody will know what the server did."""
+        if isinstance(call := self.link.awaited.get(key) or self._abandoned.get(key), OpenCall):
+            self.link.record(MCP_LOST_REPLY, call.target, None, call.id, outcome="silence")
 
     def channel_awaiting(self, id: jsonrpc.Id) -> Channel:
         """Safe to ask from another thread, as are `waits_at` and `may_count`."""
@@ -144,7 +149,8 @@ class Session:
         params = messages.peek_call(requests[0].params) if kind else None
         if kind is None or params is None:
             return bool(run.rules.points)
-        return is_watched(run, kind, params.name or params.uri or "", aside="mcp.server_request")
+        target, matching = params.name or params.uri or "", run.rules.matching
+        return any(matching(point, target) for point in (kind.call, kind.reply_point, "mcp.server_request"))
 
     def note_failure(self, error: Exception) -> None:
         """Our own failure must not become the agent's: the message goes on, and the verdict knows."""

@@ -14,6 +14,7 @@ from achaos.seams.mcp.http.forwarding import Forward
 from achaos.seams.mcp.http.response import Response, status_of
 from achaos.wire import jsonrpc, sse
 from achaos.wire.jsonrpc import Envelope, Id
+from achaos.wire.mcp.messages import member
 
 if TYPE_CHECKING:
     from achaos.seams.mcp.http.proxy import McpProxy
@@ -57,6 +58,8 @@ class Channel:
             if self.client.notices and self.ids and self.response.can_take_notices:
                 await self.send_notices()
             commands = await self.examine(self.client.session.from_client, self.body) if self.body else None
+            if self.method == "notifications/cancelled":
+                self._release_cancelled()
             if commands is None:
                 await Forward(self, self.body, self.ids).run()
             else:
@@ -109,6 +112,14 @@ class Channel:
     def wake(self) -> None:
         if self._changed is not None and not self._changed.done():
             self._changed.set_result(None)
+
+    def _release_cancelled(self) -> None:
+        """No reply is owed now. If a fault holds the request, the server cannot be the one to end its response."""
+        id = member(jsonrpc.members(self.body), "params").get("requestId")
+        for channel in self.client.channels:
+            if id in channel.ids:
+                channel.response.owed -= 1
+                channel.wake()
 
     def _routed(self, commands: Sequence[Command]) -> Sequence[Command]:
         """A notice for no request in particular takes the GET stream, or else rides ahead of a reply."""

@@ -175,6 +175,9 @@ class Forward:
         open_ids = (
             [] if may_resume else [id for id in self._unanswered if (channel, id) in session.link.awaited]
         )
+        if not (self._refusal or may_resume or (self._error and not self._error.was_sent)):
+            for id in self._unanswered:
+                channel.client.tell(False, session.note_lost, (channel, id))
         for id in open_ids:
             error = jsonrpc.error(id, jsonrpc.INTERNAL_ERROR, self._reason())
             channel.stand_ins[error] = self

@@ -28,7 +28,10 @@ _OF_NO_REQUEST = ("/list_changed", "/resources/updated")
 class LocalServer:
     """A shared one serves every modern client. Their ids and progress tokens collide, so it is given others."""
 
-    def __init__(self, command: Sequence[str], on_exit: Callable[["LocalServer", int, int], None]) -> None:
+    def __init__(
+        self, command: Sequence[str], on_exit: Callable[["LocalServer", int | None, int], None]
+    ) -> None:
+        """`on_exit` is given the exit code, or None if we stopped it, and the number of unanswered requests."""
         self.is_shared = False
         self.last_used = time.monotonic()
         self.is_stopping = False
@@ -79,8 +82,7 @@ class LocalServer:
         unanswered, was_stopped = len(self._requests), self.is_stopping
         await self.stop()
         code = await asyncio.to_thread(self._tree.stop)
-        self.is_stopping = was_stopped
-        self._on_exit(self, code, unanswered)
+        self._on_exit(self, None if was_stopped else code, unanswered)
         for inbox in self._requests.values():
             inbox.end(UpstreamError(f"The server exited with code {code}."))
         for inbox in self._streams:

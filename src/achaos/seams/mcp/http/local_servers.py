@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import sys
 import time
 from collections.abc import Sequence
 from typing import Self
@@ -132,12 +133,15 @@ class LocalServers:
         self._stops.add(stop)
         stop.add_done_callback(self._stops.discard)
 
-    def _exited(self, server: LocalServer, code: int, unanswered: int) -> None:
+    def _exited(self, server: LocalServer, code: int | None, unanswered: int) -> None:
         self._living.discard(server)
         self._sessions = {key: each for key, each in self._sessions.items() if each is not server}
         if server is self._spare:
             self._spare = None
-        if not server.is_stopping:
+        if code is not None:
+            print(
+                f"achaos: a server process exited with code {code}. No fault asked for that.", file=sys.stderr
+            )
             facts = {"code": code, "injected": False, "unanswered": unanswered, "stopped": False}
             self._run.record(MCP_SERVER_EXIT, data=facts, labels={"seam": "mcp"})
 
