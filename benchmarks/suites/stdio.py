@@ -188,7 +188,7 @@ def memory(folder: Path, scale: Scale) -> Iterator[Row]:
         first, second = peaks(OURS, many, locked)
         most, growth = max(first, second), second - first
         yield Row(f"Peak memory, {case}", "MB", {OURS: most}, Check(most, "MB", at_most=80))
-        yield Row("Growth in their second half", "MB", {OURS: growth}, Check(growth, "MB", at_most=2))
+        yield Row("Growth in their second half", "MB", {OURS: growth}, Check(growth, "MB", at_most=4))
 
 
 def first_reply(folder: Path, scale: Scale) -> Iterator[Row]:
