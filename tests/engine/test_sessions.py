@@ -164,3 +164,25 @@ def test_a_child_process_joins_the_run_that_its_variable_names(tmp_path):
         assert len(events(run, "tool.call")) == 2 and not run.trace().gaps
     lost = python(program, ACHAOS_RUN=str(tmp_path / "gone"))
     assert lost.stdout == "abcd abcd\n" and lost.stderr.count("ACHAOS_RUN is ignored") == 1
+
+
+FORKING = """
+import multiprocessing
+read = achaos.tool(lambda: 'abcd')
+def fork(work):
+    child = multiprocessing.get_context('fork').Process(target=work)
+    child.start(), child.join()
+"""
+
+
+def test_calls_in_a_forked_child_leave_a_gap_and_not_a_clean_record(tmp_path):
+    in_sessions = """
+for work in (int, lambda: print(read())):
+    with achaos.session('empty') as run:
+        fork(work)
+    print(achaos.probes.max_tool_calls(0)(run.trace()).status, flush=True)
+"""
+    assert python(FORKING + in_sessions).stdout == "held\nabcd\nunknown\n"
+    with Run(Plan(), RunOptions(tmp_path, shared=True)) as run:
+        python(FORKING + "read(), fork(read)", ACHAOS_RUN=str(tmp_path))
+        assert ["forked" in gap for gap in run.trace().gaps] == [True]

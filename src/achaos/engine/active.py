@@ -4,12 +4,14 @@ The context variable is asked first, so tasks and runs side by side keep apart. 
 as a worker thread, gets the process default: the one open session, or else the run that ACHAOS_RUN names.
 """
 
+import atexit
 import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from mmap import mmap
 from typing import TYPE_CHECKING, Any, Final
 
 if TYPE_CHECKING:
@@ -21,16 +23,18 @@ Labels = Mapping[str, str]
 class Scope:
     """One activation. Setting `abandoned` keeps a target that cannot be stopped out of later runs."""
 
-    __slots__ = ("abandoned", "outer", "run")
+    __slots__ = ("abandoned", "called_in_fork", "outer", "run")
 
     def __init__(self, run: "Run | None", outer: "Scope | None" = None, *, abandoned: bool = False) -> None:
         self.run = run
         self.outer = outer
         self.abandoned = abandoned
+        self.called_in_fork: mmap | None = None  # one byte, shared with forked children
 
 
 _SUSPENDED: Final = Scope(None, abandoned=True)
 _INHERITED: Final = Scope(None)
+_FORKED = "a forked process made instrumented calls, which this run could not see"
 _ADRIFT = "a call came from a thread that belongs to none of the runs that were open side by side"
 
 # Empty means "call straight through", and costs instrumented code one test. Never rebound.
@@ -38,6 +42,7 @@ OPEN: Final[list[Scope]] = [_INHERITED] if os.environ.get("ACHAOS_RUN") else []
 _scope: ContextVar[Scope | None] = ContextVar("achaos.scope", default=None)
 _joining = threading.RLock()
 _disturbed: set[Scope] = set()
+_parents_runs: "dict[Scope, Run]" = {}  # in a forked child, which must neither use nor close their stores
 
 
 def current(*, quietly: bool = False) -> "Run | None":
@@ -51,6 +56,10 @@ def current(*, quietly: bool = False) -> "Run | None":
 def _default(quietly: bool) -> "Run | None":
     scopes = [scope for scope in OPEN if scope is not _INHERITED]
     innermost = [scope for scope in scopes if all(other.outer is not scope for other in scopes)]
+    for scope in () if quietly else innermost or [_INHERITED]:
+        if scope in _parents_runs and scope.called_in_fork is not None:
+            scope.called_in_fork[0] = 1
+            return None
     if not innermost:
         return _INHERITED.run or (None if quietly else _inherited())
     if len(innermost) == 1:
@@ -70,7 +79,36 @@ def _inherited() -> "Run | None":
             _INHERITED.run = join(os.environ.get("ACHAOS_RUN", ""))
             if _INHERITED.run is None:
                 OPEN.remove(_INHERITED)
+            else:
+                atexit.register(_leave_inherited)
         return _INHERITED.run
+
+
+def _leave_inherited() -> None:
+    if (run := _INHERITED.run) is not None:
+        _own_up_to_forks(_INHERITED)
+        run.close()
+
+
+def _before_fork() -> None:
+    for scope in OPEN:
+        if scope.run is not None and scope.called_in_fork is None:
+            scope.called_in_fork = mmap(-1, 1)
+
+
+def _in_forked_child() -> None:
+    for scope in OPEN:
+        if scope.run is not None:
+            _parents_runs[scope], scope.run = scope.run, None
+
+
+def _own_up_to_forks(scope: Scope) -> None:
+    if scope.run is not None and scope.called_in_fork is not None and scope.called_in_fork[0]:
+        scope.run.note_gap(_FORKED)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)
 
 
 @contextmanager
@@ -85,6 +123,7 @@ def activated(run: "Run") -> Iterator[Scope]:
         _scope.set(scope.outer)
         OPEN.remove(scope)
         _disturbed.discard(scope)
+        _own_up_to_forks(scope)
         scope.run = None
 
 

@@ -1,6 +1,5 @@
 """Joining the run that a parent process opened, with that process's plan."""
 
-import atexit
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -57,7 +56,6 @@ def join(folder: str) -> Run | None:
         print(f"achaos: warning: ACHAOS_RUN is ignored. {error}", file=sys.stderr)
         return None
     presence.arrive(run)
-    atexit.register(run.close)
     return run
 
 
