@@ -5,7 +5,7 @@ its end first.
 """
 
 import time
-from collections.abc import AsyncGenerator, Generator, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from inspect import isawaitable
@@ -156,94 +156,99 @@ def _as_terminal(interrupt: Interrupt) -> tuple[Terminal | None, str]:
     return Fail("disconnect" if interrupt.how == "drop" else "error", interrupt.message), "error"
 
 
-def _resume(steps: Steps, given: Any, failed: bool) -> Any:
-    try:
-        return steps.throw(given) if failed else steps.send(given)
-    except StopIteration:
-        return None
+class _Relay:
+    """What both drivers keep track of: the open sources, and what to resume the stream and the source with."""
+
+    def __init__(
+        self, invocation: Invocation, iterate: Callable[[Any], Any], methods: tuple[str, str, str]
+    ) -> None:
+        self._invocation, self._iterate = invocation, iterate
+        self._next, self._send, self._throw = methods
+        self._steps = _Stream(invocation).passage()
+        self._sources: list[Any] = []  # the caller's, and on top of it a duplicate's while that is drained
+        self._failure: Exception | None = None
+        self._thrown: Exception | None = None
+        self.opened: list[Any] = []
+        self.given: Any = None  # to the stream
+        self.sent: Any = None  # by the caller
+        self.returned: Any = None  # by the source
+
+    def advance(self) -> Any:
+        """The next step that needs the driver, or None at the end."""
+        while True:
+            given, failure, self.given, self._failure = self.given, self._failure, None, None
+            try:
+                step = self._steps.send(given) if failure is None else self._steps.throw(failure)
+            except StopIteration:
+                return None
+            if not isinstance(step, Forward):
+                return step
+            try:
+                self.opened.append(self._invocation.start(step))
+                self._sources.append(self._iterate(self.opened[-1]))
+            except Exception as error:
+                self._failure = error
+
+    def pull(self) -> Any:
+        """Resume the source as the caller resumed us."""
+        source, sent, thrown = self._sources[-1], self.sent, self._thrown
+        self.sent = self._thrown = None
+        if thrown is not None:
+            return getattr(source, self._throw)(thrown)
+        return getattr(source, self._next)() if sent is None else getattr(source, self._send)(sent)
+
+    def caught(self, step: Any, error: Exception) -> None:
+        if step is _PULL:
+            self._sources.pop()
+            if isinstance(error, StopIteration | StopAsyncIteration):
+                self.given, self.returned = _END, getattr(error, "value", None)
+                return
+        if isinstance(step, _Give) and self._sources and hasattr(self._sources[-1], self._throw):
+            self._thrown = error
+        else:
+            self._failure = error
+
+    def close(self) -> None:
+        self._steps.close()
 
 
 def chunks(invocation: Invocation) -> Generator[Any, Any, Any]:
-    sources: list[Any] = []  # the first is the caller's; a duplicate's lies on top of it while it is drained
-    opened: list[Any] = []
-    given = sent = thrown = returned = None
-    failed = False
+    relay = _Relay(invocation, iter, ("__next__", "send", "throw"))
     try:
-        with closing(_Stream(invocation).passage()) as steps:
-            while (step := _resume(steps, given, failed)) is not None:
-                given, failed = None, False
-                try:
-                    if isinstance(step, _Give):
-                        try:
-                            sent, thrown = (yield step.chunk), None
-                        except Exception as error:
-                            if not sources or not hasattr(sources[-1], "throw"):
-                                raise
-                            sent, thrown = None, error
-                    elif isinstance(step, Wait):
-                        time.sleep(step.seconds)
-                    elif isinstance(step, Forward):
-                        opened.append(invocation.start(step))
-                        sources.append(iter(opened[-1]))
-                    else:
-                        given = invocation.inside(
-                            *_pull(sources[-1], sent, thrown, ("__next__", "send", "throw"))
-                        )
-                except StopIteration as stop:
-                    given, returned = _END, stop.value
-                    sources.pop()
-                except Exception as error:
-                    given, failed = error, True
-                    del sources[1:]
+        while (step := relay.advance()) is not None:
+            try:
+                if isinstance(step, _Give):
+                    relay.sent = yield step.chunk
+                elif isinstance(step, Wait):
+                    time.sleep(step.seconds)
+                else:
+                    relay.given = invocation.inside(relay.pull)
+            except Exception as error:
+                relay.caught(step, error)
     finally:
-        for source in opened:
+        relay.close()
+        for source in relay.opened:
             getattr(source, "close", lambda: None)()
-    return returned
+    return relay.returned
 
 
 async def async_chunks(invocation: Invocation) -> AsyncGenerator[Any, Any]:
     import anyio
 
-    sources: list[Any] = []
-    opened: list[Any] = []
-    given = sent = thrown = None
-    failed = False
+    relay = _Relay(invocation, aiter, ("__anext__", "asend", "athrow"))
     try:
-        with closing(_Stream(invocation).passage()) as steps:
-            while (step := _resume(steps, given, failed)) is not None:
-                given, failed = None, False
-                try:
-                    if isinstance(step, _Give):
-                        try:
-                            sent, thrown = (yield step.chunk), None
-                        except Exception as error:
-                            if not sources or not hasattr(sources[-1], "athrow"):
-                                raise
-                            sent, thrown = None, error
-                    elif isinstance(step, Wait):
-                        await anyio.sleep(step.seconds)
-                    elif isinstance(step, Forward):
-                        opened.append(invocation.start(step))
-                        sources.append(aiter(opened[-1]))
-                    else:
-                        method, *values = _pull(sources[-1], sent, thrown, ("__anext__", "asend", "athrow"))
-                        given = await invocation.awaited_inside(method(*values))
-                except StopAsyncIteration:
-                    given = _END
-                    sources.pop()
-                except Exception as error:
-                    given, failed = error, True
-                    del sources[1:]
+        while (step := relay.advance()) is not None:
+            try:
+                if isinstance(step, _Give):
+                    relay.sent = yield step.chunk
+                elif isinstance(step, Wait):
+                    await anyio.sleep(step.seconds)
+                else:
+                    relay.given = await invocation.awaited_inside(relay.pull())
+            except Exception as error:
+                relay.caught(step, error)
     finally:
-        for source in opened:
-            closed = getattr(source, "aclose", getattr(source, "close", lambda: None))()
-            if isawaitable(closed):
+        relay.close()
+        for source in relay.opened:
+            if isawaitable(closed := getattr(source, "aclose", getattr(source, "close", lambda: None))()):
                 await closed
-
-
-def _pull(source: Any, sent: Any, thrown: Exception | None, methods: tuple[str, str, str]) -> tuple[Any, ...]:
-    """The method that resumes `source` as the caller resumed us, and its argument."""
-    plain, send, throw = methods
-    if thrown is not None:
-        return getattr(source, throw), thrown
-    return (getattr(source, plain),) if sent is None else (getattr(source, send), sent)
