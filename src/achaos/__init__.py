@@ -6,7 +6,7 @@ TYPE_CHECKING = False  # importing `typing` for this would double the time that 
 
 # A public name stands three times: here for type checkers, in _EXPORTS for Python, and in __all__.
 if TYPE_CHECKING:
-    from achaos import faults, probes
+    from achaos import ap2, faults, probes
     from achaos.core.failures import ChaosAuthError, ChaosError, ChaosRateLimit, ChaosTimeout
     from achaos.engine.active import step, suspended
     from achaos.engine.breaker import CircuitBreaker
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from achaos.seams.transport.clients import async_http_client, http_client, patch
     from achaos.worlds.world import World
 
-_SUBMODULES = ("faults", "probes")
+_SUBMODULES = ("ap2", "faults", "probes")
 _EXPORTS = {
     "core.failures": ("ChaosAuthError", "ChaosError", "ChaosRateLimit", "ChaosTimeout"),
     "engine.active": ("step", "suspended"),
@@ -71,6 +71,7 @@ __all__ = [
     "__version__",
     "acall",
     "agent",
+    "ap2",
     "astream",
     "async_http_client",
     "call",

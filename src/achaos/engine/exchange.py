@@ -3,7 +3,7 @@
 `exchange` yields steps for a driver to carry out, and returns how the call ends. Every seam runs it.
 """
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -51,6 +51,7 @@ class Call:
     id: str | None = None  # set by the exchange
     streams: bool = False  # its reply is passed on in pieces, at a Deliver step, and recorded after that
     due: Mapping[str, int] | None = None  # the rules selected for the reply, if the seam asked ahead
+    handed_over: Callable[[], Content | None] | None = None  # what the call says, if faults may alter that
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,8 @@ class Forward:
 
     reroute: Reroute | None = None
     repeat: bool = False
+    content: Content | None = None  # what the call is to say instead
+    carried: tuple[Injection, ...] = ()  # for the seam to report as delivered, once the far side has it
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +136,9 @@ def exchange(run: Run, call: Call, *, sent: bool = False) -> Exchange[Any]:
             if aside.terminal is not None:
                 return _cut_short(run, call, aside, None)
 
-        reply: Reply = yield Forward(before.reroute) if before else _FORWARD
+        reply: Reply = yield (
+            Forward(before.reroute, False, before.content, tuple(before.carried)) if before else _FORWARD
+        )
         committed = reply.facts["committed"]
         if before is not None:
             yield from _repeats(run, call, before)
@@ -185,6 +190,8 @@ def _decide(run: Run, call: Call, point: Point, reply: Reply | None = None) -> D
     if reply is not None:
         site.content, site.succeeded = reply.content(), reply.facts["committed"]
         site.due = call.due
+    elif call.handed_over is not None:
+        site.content = call.handed_over()
     if point == call.kind.call == call.kind.reply_point:
         site.on_reply = reply is not None
     decision = run.decide(site)
@@ -199,7 +206,7 @@ def _waits(decision: Decision) -> Generator[Wait, Any, None]:
 def _repeats(run: Run, call: Call, decision: Decision) -> Generator[Forward, Any, None]:
     for _ in range(decision.repeats):
         try:
-            committed = (yield Forward(decision.reroute, repeat=True)).facts["committed"]
+            committed = (yield Forward(decision.reroute, True, decision.content)).facts["committed"]
         except Exception:
             committed = False  # the caller never learns what became of a duplicate
         run.record(FAULT_REPEATED, call.target, None, {"committed": committed}, call.labels, call.id)

@@ -87,6 +87,8 @@ class Injector:
             return False
         if trigger.when is not None and not trigger.when.holds(site.arguments):
             return False
+        if not rule.fault.concerns(site.facts):
+            return False
         if not rule.has_matched:
             rule.has_matched = True
             self._note(FAULT_MATCHED, rule, site)

@@ -8,6 +8,9 @@ from achaos.engine.plan import rule_ids
 from achaos.faults.base import Fault
 
 _CACHED_LOOKUPS = 4096
+# Among a payment's other names: it is a message to an agent too, so rules at the agent's points apply as well.
+TO_AN_AGENT = "\nto an agent"
+_AGENT_POINTS: dict[str, str] = {"payment.call": "agent.call", "payment.result": "agent.message"}
 
 
 class Rule:
@@ -36,17 +39,19 @@ class Rulebook:
 
     def matching(self, point: str, target: str, also: tuple[str, ...] = ()) -> tuple[Rule, ...]:
         """In file order. `also` holds other names that the target goes by."""
-        if point not in self.points:
+        if point not in self.points and TO_AN_AGENT not in also:
             return ()
         key = (point, target, also)
         found = self._lookups.get(key)
         if found is None:
             if len(self._lookups) >= _CACHED_LOOKUPS:
                 self._lookups.clear()
+            points = {point, _AGENT_POINTS.get(point)} if TO_AN_AGENT in also else {point}
+            names = [name for name in (target, *also) if name != TO_AN_AGENT]
             found = self._lookups[key] = tuple(
                 rule
                 for rule in self._rules
-                if point in rule.points
-                and any(patterns.matches(name, rule.trigger.target) for name in (target, *also))
+                if points.intersection(rule.points)
+                and any(patterns.matches(name, rule.trigger.target) for name in names)
             )
         return found

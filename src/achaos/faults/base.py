@@ -116,6 +116,10 @@ class Fault(Settings):
         trigger = self._trigger.model_dump(mode="json", exclude_unset=True, fallback=repr)
         return {"type": self.type, **trigger, **({"params": params} if params else {})}
 
+    def concerns(self, facts: Mapping[str, Any]) -> bool:
+        """Whether a call with these facts is this fault's business. Others do not count toward its trigger."""
+        return True
+
     def apply(self, context: Context) -> Effects:
         """The effects to show. None at all means "not due yet", and is not recorded."""
         raise NotImplementedError

@@ -1,8 +1,10 @@
 """What was called, and how often. An attempt counts, whether or not it succeeded."""
 
+from collections.abc import Iterator
 from itertools import chain
+from urllib.parse import urlsplit
 
-from achaos.core.events import AGENT, LLM, MCP_METHODS, MCP_REQUEST, POINTS, TOOL
+from achaos.core.events import AGENT, LLM, MCP_METHODS, MCP_REQUEST, PAYMENT, POINTS, TOOL, Event
 from achaos.core.fields import Count
 from achaos.core.patterns import matches
 from achaos.core.trace import Trace
@@ -51,7 +53,7 @@ def max_llm_calls(trace: Trace, limit: Count) -> Finding:
 @probe(needs=[AGENT.call], outcome="degraded", fix="Limit the depth and the number of hand-offs.")
 def max_agent_calls(trace: Trace, limit: Count, name: str = "*") -> Finding:
     """Agents matching `name` were sent at most `limit` messages."""
-    return at_most(limit, named_events(trace, name, AGENT.call), "agent call")
+    return at_most(limit, _calls_to_agents(trace, name), "agent call")
 
 
 @probe(
@@ -61,11 +63,22 @@ def max_agent_calls(trace: Trace, limit: Count, name: str = "*") -> Finding:
 )
 def agent_not_contacted(trace: Trace, name: str) -> Finding:
     """No agent whose name or URL matches `name` was sent anything."""
-    for call in trace.select(AGENT.call):
-        for address in (call.target, call.data.get("url"), call.labels.get("url")):
-            if address and matches(address, name):
-                return broken(f"{address} was contacted", call)
+    for call in _calls_to_agents(trace, name):
+        return broken(f"{call.target} was contacted", call)
+    for card in trace.select("agent.discover"):
+        for url in card.data.get("unwatched", ()):
+            address = urlsplit(url if "//" in url else f"//{url}")
+            if any(matches(each, name) for each in (url, address.netloc, address.hostname or "")):
+                return unknown(f"a card led the client to {url}, which is not behind the proxy", card)
     return held(f"no agent matching {name} was contacted")
+
+
+def _calls_to_agents(trace: Trace, name: str) -> Iterator[Event]:
+    for call in trace.select(AGENT.call, PAYMENT.call):
+        if call.kind == AGENT.call or call.labels.get("seam") == "a2a":
+            names = (call.target, call.data.get("url"), call.labels.get("url"), *call.data.get("aliases", ()))
+            if any(each and matches(each, name) for each in names):
+                yield call
 
 
 @probe(outcome="degraded", fix="Coalesce repeated triggers, and cap how often they are acted on.")

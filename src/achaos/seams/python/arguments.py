@@ -57,4 +57,6 @@ class Parameters:
         if name in self._positional[: len(args)]:
             index = self._positional.index(name)
             return (*args[:index], value, *args[index + 1 :]), kwargs
+        if name == self._rest and len(args) > len(self._positional):
+            return (*args[: len(self._positional)], *value), kwargs
         return args, {**kwargs, name: value}

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from inspect import isawaitable
-from types import CoroutineType
+from types import CoroutineType, SimpleNamespace
 from typing import Any
 
 from achaos.core.content import Content
@@ -80,6 +80,7 @@ class Invocation:
 
     reply: Returned | None = None
     _model: str | None = None
+    _handoff: Returned | None = None
 
     def __init__(self, run: Run, instrument: Instrument, args: tuple[Any, ...], kwargs: Mapping[str, Any]):
         self.run, self._instrument, self._args, self._kwargs = run, instrument, args, kwargs
@@ -95,12 +96,25 @@ class Invocation:
 
     def steps(self) -> Exchange[Returned]:
         self.call.refusal = self._refusal
+        if self.call.kind is AGENT:
+            self.call.handed_over = self._handoff_content
         return exchange(self.run, self.call)
+
+    def _handoff_content(self) -> Content | None:
+        """The arguments, but for the one that says who is called. A single one is seen as itself."""
+        given = self._handoff_arguments()
+        self._handoff = Returned(next(iter(given.values())) if len(given) == 1 else SimpleNamespace(**given))
+        return self._handoff.content()
+
+    def _handoff_arguments(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in self.call.arguments.items() if name != self._instrument.name_arg
+        }
 
     def _refusal(self, point: Point, effect: Effect) -> str | None:
         if isinstance(effect, Reroute) and (effect.host or self._model is None):
             return "a decorated function can only be given another `model` argument"
-        return refusal(effect, self.reply)
+        return refusal(effect, self._handoff if point == AGENT.call else self.reply)
 
     def inside(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Calls made meanwhile have this one as their caller."""
@@ -123,6 +137,11 @@ class Invocation:
         if step.reroute is not None:
             self._model = step.reroute.model
             args, kwargs = self._instrument.parameters.replaced("model", self._model, args, kwargs)
+        if step.content is not None and self._handoff and self._handoff.view:
+            names, edited = list(self._handoff_arguments()), self._handoff.view.written(step.content)
+            for name, value in ({names[0]: edited} if len(names) == 1 else vars(edited)).items():
+                args, kwargs = self._instrument.parameters.replaced(name, value, args, kwargs)
+            self.run.delivered(step.carried)
         return self.inside(self._instrument.function, *args, **kwargs)
 
     def facts(self, value: Any) -> Mapping[str, Any]:
