@@ -47,7 +47,7 @@ def demo(
     opening.line((f"The experiment is {Path(experiment.source or name)}", "dim"))
     write(f"{opening}\n")
 
-    report = options.perform(both, local(1))
+    report = options.perform(both, local(2))
     kept.keep(report, None)
     page = Page.fitting(sys.stdout)
     for each in report.experiments:
