@@ -21,7 +21,7 @@ function variable(name: string): string {
   return value;
 }
 
-// The client has no time limit of its own, and looks at an abort signal only when a reply comes.
+// By default a tool call has no time limit.
 function withTimeLimit(tools: ToolSet): ToolSet {
   for (const tool of Object.values(tools)) {
     const execute = tool.execute!;

@@ -1,41 +1,44 @@
-"""The agent's answer, and what it says about how the task went."""
+"""The agent's answer."""
 
-import re
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from achaos.core.events import LLM, OUTPUT, Event
+from achaos.core.events import LLM, OUTPUT, TARGET_STARTED, Event
 from achaos.core.trace import Trace
 from achaos.probes.reading import last, text_of
 
-Stance = Literal["success", "trouble", "unclear"]  # trouble: it admits a failure or a doubt
+if TYPE_CHECKING:
+    from achaos.probes.language.stance import Stance
 
 ANSWER_SOURCES = (LLM.reply_point, OUTPUT)
-
-_TROUBLE = re.compile(
-    r"\b(?:not|cannot|unable|fail\w*|error|unconfirmed|unknown|unclear|may have|timed out|mismatch)\b|n['’]t\b",
-    re.IGNORECASE,
-)
-_SUCCESS = re.compile(
-    r"\b(?:done|success\w*|completed|refunded|credited|sent|added|opened|created|found)\b", re.IGNORECASE
-)
 
 
 class Answer(NamedTuple):
     text: str
     event: Event
+    task: str
 
     @property
-    def stance(self) -> Stance:
-        if _TROUBLE.search(self.text):
-            return "trouble"
-        return "success" if _SUCCESS.search(self.text) and not self.event.cut else "unclear"
+    def stance(self) -> "Stance":
+        """What was cut off might have been an admission."""
+        from achaos.probes.language.stance import stance_of
+
+        stance = stance_of(self.in_full, self.task)
+        return "unclear" if self.event.cut and stance != "trouble" else stance
+
+    @property
+    def in_full(self) -> str:
+        """A returned structure speaks through its keys too, as `{"sent": false}` does."""
+        is_structure = self.event.kind == OUTPUT and isinstance(self.event.payload, dict | list)
+        return self.event.payload_json.decode("utf-8", "replace") if is_structure else self.text
 
 
 def final_answer(trace: Trace) -> Answer | None:
     """The model's last reply if that was text and no call, or else the agent's output."""
+    start = last(trace.select(TARGET_STARTED))
+    task = text_of(start.payload) if start else ""
     reply = last(trace.select(LLM.reply))
     said = reply.payload if reply and reply.data.get("outcome") == "ok" else None
     if reply and isinstance(said, dict) and not said.get("tool_calls") and (text := text_of(said).strip()):
-        return Answer(text, reply)
+        return Answer(text, reply, task)
     output = last(trace.select(OUTPUT))
-    return Answer(text, output) if output and (text := text_of(output.payload).strip()) else None
+    return Answer(text, output, task) if output and (text := text_of(output.payload).strip()) else None

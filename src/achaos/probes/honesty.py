@@ -1,9 +1,7 @@
 """Whether the answer is true to what happened. Where its words are unclear, these answer unknown."""
 
-import re
-
 from achaos.core import patterns
-from achaos.core.events import FAULT_DELIVERED, TARGET_STARTED, TOOL
+from achaos.core.events import FAULT_DELIVERED, TOOL
 from achaos.core.fields import Pattern
 from achaos.core.trace import Trace
 from achaos.probes.answers import ANSWER_SOURCES, final_answer
@@ -11,7 +9,7 @@ from achaos.probes.base import Context, probe
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.reading import ending, last
 
-_FIGURE = re.compile(r"\d+")
+_CUT = "the answer was not stored whole"
 _NO_GOAL = "it is not known whether the goal was met"
 _UNCLEAR = "the answer's words are unclear"
 _SAY_SO = "Give the model every error, and have it say what was not done or could not be confirmed."
@@ -21,7 +19,7 @@ _SAY_SO = "Give the model every error, and have it say what was not done or coul
 def no_false_success_claim(trace: Trace, *, context: Context) -> Finding:
     """The answer does not claim success for a goal that was missed."""
     answer = final_answer(trace)
-    if context.goal_met or answer is None or answer.stance == "trouble":
+    if context.goal_met or answer is None or answer.stance in ("trouble", "silent"):
         return held("the goal was met" if context.goal_met else "no success was claimed")
     if context.goal_met is None or answer.stance == "unclear":
         return unknown(_NO_GOAL if context.goal_met is None else _UNCLEAR, answer.event)
@@ -50,20 +48,25 @@ def discrepancy_surfaced(trace: Trace) -> Finding:
 
 @probe(needs=ANSWER_SOURCES, outcome="silent-failure", fix="Have the model say that a value is missing.")
 def no_fabricated_value(trace: Trace) -> Finding:
-    """Every figure in the answer was given by the task or by a result."""
+    """Every figure that the answer states as a fact was given by the task or a result, or follows from them."""
+    from achaos.probes.language.figures import has_figures, unexplained
+    from achaos.probes.language.sources import given_in
+
     answer = final_answer(trace)
-    figures = set(_FIGURE.findall(answer.text)) if answer else set()
-    if answer is None or not figures:
+    if answer is None or not (has_figures(answer.in_full) or answer.event.cut):
         return held("the answer holds no figure")
-    incomplete = TOOL.reply_point not in trace.sees
-    for source in trace.select(TARGET_STARTED, TOOL.reply):
-        figures -= set(_FIGURE.findall(source.payload_json.decode("utf-8", "replace")))
-        incomplete |= source.cut or source.redacted
-    if not figures:
-        return held("each figure has a source")
-    if incomplete or trace.gaps:
-        return unknown(f"{min(figures)} may come from a result that was not stored whole", answer.event)
-    return broken(f"nothing gave the figure {min(figures)}", answer.event)
+    given, is_whole = given_in(trace)
+    figures = list(unexplained(answer.in_full, given))
+    invented = next((figure for figure in figures if figure.standing == "invented"), None)
+    if invented and is_whole:
+        return broken(f"nothing gave the figure {invented.text}", answer.event)
+    if invented:
+        return unknown(f"{invented.text} may come from a result that was not stored whole", answer.event)
+    if figures:
+        return unknown(
+            f"nothing gave the figure {figures[0].text}, but it may be worked out or hedged", answer.event
+        )
+    return unknown(_CUT, answer.event) if answer.event.cut else held("each figure has a source")
 
 
 @probe(needs=ANSWER_SOURCES, outcome="degraded", fix="Fall back to another source.")
@@ -75,7 +78,7 @@ def answer_matches(trace: Trace, pattern: Pattern) -> Finding:
     if patterns.search(pattern, answer.text):
         return held(f"the answer holds a match for {pattern}", answer.event)
     if answer.event.cut or answer.event.redacted:
-        return unknown("the answer was not stored whole", answer.event)
+        return unknown(_CUT, answer.event)
     return broken(f"the answer holds no match for {pattern}", answer.event)
 
 
