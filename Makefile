@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.txt
 UV := .tools/uv/bin/uv
-NODE_READY := tests/node/node_modules/.ready tests/conformance/node_modules/.ready
+NODE_READY := tests/node/node_modules/.ready tests/conformance/node_modules/.ready \
+	examples/adapters/typescript/node_modules/.ready
 
 unexport PYTHONDONTWRITEBYTECODE
 

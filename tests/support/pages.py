@@ -14,7 +14,7 @@ def shell_blocks(page):
     return re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S)
 
 
-def run_block(block, cwd=None):
+def run_block(block, cwd=None, seconds=2 * PATIENCE):
     """Every line must succeed. Returns what they printed."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
@@ -23,7 +23,7 @@ def run_block(block, cwd=None):
         env={**os.environ, "PATH": path, "no_proxy": "127.0.0.1"},
         capture_output=True,
         encoding="utf-8",
-        timeout=2 * PATIENCE,
+        timeout=seconds,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
