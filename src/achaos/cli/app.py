@@ -17,6 +17,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "init": ("Start here", "init:init"),
     "mcp-proxy": ("Proxies", "mcp_proxy:mcp_proxy"),
     "llm-proxy": ("Proxies", "llm_proxy:llm_proxy"),
+    "a2a-proxy": ("Proxies", "a2a_proxy:a2a_proxy"),
     "world": ("Stand-ins", "worlds:world"),
     "commit": ("Stand-ins", "worlds:commit"),
     "mock-model": ("Stand-ins", "mock_model:mock_model"),

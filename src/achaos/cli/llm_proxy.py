@@ -1,12 +1,12 @@
 """`achaos llm-proxy`"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from achaos.cli.option_groups import with_option_groups
 from achaos.cli.proxy_options import ProxyOptions
+from achaos.cli.reverse_proxy import CaFile, ListenAt, serve_before
 
 
 @with_option_groups
@@ -15,12 +15,8 @@ def llm_proxy(
     upstream: Annotated[
         str, typer.Option(metavar="URL", envvar="ACHAOS_UPSTREAM", help="The provider's base URL.")
     ],
-    listen: Annotated[
-        str, typer.Option(metavar="H:P", envvar="ACHAOS_LISTEN", help="Port 0 picks a free one.")
-    ] = "127.0.0.1:8766",
-    ca_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", envvar="ACHAOS_CA_FILE", help="Trust this CA upstream too.")
-    ] = None,
+    listen: ListenAt = "127.0.0.1:8766",
+    ca_file: CaFile = None,
 ) -> None:
     """Put faults between an agent, in any language, and its model provider.
 
@@ -30,14 +26,5 @@ def llm_proxy(
       ANTHROPIC_BASE_URL=http://127.0.0.1:8766 my-agent
     """
     from achaos.seams.calls.llm_proxy import llm_app
-    from achaos.seams.http.exchange import with_side_routes
-    from achaos.seams.http.listen import Listen
-    from achaos.seams.http.server import serve
-    from achaos.seams.http.upstream import Upstream
-    from achaos.web.monitoring import monitoring_routes
 
-    address = Listen.parse(listen, allow_remote=options.allow_remote)
-    provider = Upstream(upstream, headers=options.headers, ca_file=ca_file)
-    with options.open_run(provider.url.host or "model", [upstream]) as listener:
-        app = with_side_routes(llm_app(listener.run, provider), monitoring_routes(listener))
-        serve(app, address, name="llm-proxy", resources=provider)
+    serve_before(upstream, llm_app, "llm-proxy", options, listen, ca_file)

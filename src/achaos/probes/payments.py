@@ -85,8 +85,14 @@ def max_settlements(trace: Trace, limit: Count = 1) -> Finding:
     if len(receipts) > limit:
         return at_most(limit, receipts.values(), "settlement")
     possible: dict[str, dict[Any, Event]] = defaultdict(dict)
+    of_task = {
+        event.data["task"]: event.data["receipt"]
+        for event in events
+        if event.data["task"] and event.data["receipt"]
+    }
     for number, event in enumerate(events):
-        possible[event.data["payee"]][event.data["receipt"] or number] = event
+        charge = event.data["receipt"] or of_task.get(event.data["task"]) or number
+        possible[event.data["payee"]][charge] = event
     for payee, charges in possible.items():
         if len(charges) > limit:
             said = (

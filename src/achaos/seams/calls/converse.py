@@ -1,14 +1,15 @@
 """One HTTP call, from its request to the last byte of its reply."""
 
+from collections.abc import Callable
 from typing import Any
 
-from achaos.core.effects import Corrupt, Fail, Hang
+from achaos.core.effects import Corrupt, Fail, Hang, Terminal
 from achaos.engine import exchange as engine
 from achaos.engine.drivers import advance
 from achaos.engine.run import Run
 from achaos.seams.calls.dialect import Dialect
 from achaos.seams.calls.passage import Passage
-from achaos.seams.calls.steps import DROP, Forward, Relay, Sleep, Step, Steps, TimeOut
+from achaos.seams.calls.steps import DROP, READ, Forward, Relay, Respond, Sleep, Step, Steps, TimeOut
 
 
 def converse(run: Run, dialect: Dialect, limit: int) -> Steps[None]:
@@ -21,12 +22,15 @@ def converse(run: Run, dialect: Dialect, limit: int) -> Steps[None]:
         given = None
         try:
             if type(step) is engine.Forward:
-                head = yield Forward(dialect.request(step.reroute), step.repeat)
+                head = yield Forward(dialect.request(step.reroute, step.content), step.repeat)
+                run.delivered(step.carried)
                 given = Passage(run, dialect, head, limit)
                 if given.committed:
                     dialect.accepted()
                 if not step.repeat:
                     yield from given.meet_rules()
+                elif head.body is not None:
+                    given.discard(head.body)
             elif type(step) is engine.Deliver:
                 last = yield from step.reply.deliver(step.carried)
             elif type(step) is engine.Wait:
@@ -44,14 +48,28 @@ def converse(run: Run, dialect: Dialect, limit: int) -> Steps[None]:
 
 def _cut_short(run: Run, dialect: Dialect, ending: engine.Ending[Passage]) -> Steps[None]:
     run.delivered(ending.carried)
-    match ending.terminal:
+    if isinstance(ending.terminal, Corrupt) and ending.reply is not None:
+        body = ending.reply.broken()
+        yield Relay(altered=True, length=len(body))
+        yield body
+    else:
+        yield from refused(ending.terminal, dialect.failure)
+
+
+def refused(terminal: Terminal | None, answer: Callable[[Fail], Respond]) -> Steps[None]:
+    match terminal:
         case Hang(seconds):
             yield TimeOut(seconds)
         case Fail(kind="disconnect"):
             yield DROP
         case Fail() as failure:
-            yield dialect.failure(failure)
-        case Corrupt() if ending.reply is not None:
-            body = ending.reply.broken()
-            yield Relay(altered=True, length=len(body))
-            yield body
+            yield answer(failure)
+
+
+def relayed(held: bytes = b"") -> Steps[None]:
+    """Passes the upstream's reply on as it is. `held` is what has been read of it."""
+    yield Relay()
+    if held:
+        yield held
+    while chunk := (yield READ):
+        yield chunk

@@ -31,8 +31,8 @@ class Dialect(Protocol):
     @property
     def keep_alive(self) -> bytes: ...
 
-    def request(self, reroute: Reroute | None) -> HttpRequest:
-        """What to send upstream."""
+    def request(self, reroute: Reroute | None, content: Content | None) -> HttpRequest:
+        """What to send upstream. `content` is an edit of what `call.handed_over` gave."""
 
     def refusal(self, point: Point, effect: Effect) -> str | None:
         """Why this call cannot show the effect, or None if it can."""
@@ -54,3 +54,6 @@ class Dialect(Protocol):
 
     def account(self, reading: Reading, committed: bool) -> Mapping[str, Any]:
         """Facts for the reply's event, such as what it cost. Called once, with the upstream's own reply."""
+
+    def shown(self, reading: Reading) -> None:
+        """The client has been given this."""

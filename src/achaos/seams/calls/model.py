@@ -65,7 +65,7 @@ class ModelCall:
     _edits: tuple[embedded.Edit, ...] = ()
 
     def __init__(self, run: Run, request: HttpRequest, labels: Mapping[str, str]) -> None:
-        _learn_keys(run, request)
+        learn_keys(run, request)
         self._run, self._request = run, request
         envelope = _envelope(request.body) if request.body else None
         codec = recognise(request.path) if request.method == "POST" else None
@@ -88,7 +88,7 @@ class ModelCall:
     def keep_alive(self) -> bytes:
         return self._style.keep_alive
 
-    def request(self, reroute: Reroute | None) -> HttpRequest:
+    def request(self, reroute: Reroute | None, content: Content | None) -> HttpRequest:
         if reroute is None:
             return self._request
         request = self._rerouted(reroute)
@@ -153,6 +153,9 @@ class ModelCall:
             facts["estimated"] = True
         facts.update(self._run.charge(self._model, used))
         return facts
+
+    def shown(self, reading: Reading) -> None:
+        pass
 
     def _read_stream(self, data: list[bytes]) -> Reading:
         codec, done = self._codec, _DONE in data[-1:]
@@ -236,7 +239,7 @@ def _host_of(origin: str) -> str:
     return urlsplit(origin).hostname or ""
 
 
-def _learn_keys(run: Run, request: HttpRequest) -> None:
+def learn_keys(run: Run, request: HttpRequest) -> None:
     """No header or query is recorded, but a reply or a prompt may echo one."""
     for name, value in request.headers:
         if name.lower() in _KEY_HEADERS:

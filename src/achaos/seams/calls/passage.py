@@ -64,10 +64,14 @@ class Passage:
         events = sse.parse(body) if self._streamed else []
         chunks = [index for index, event in enumerate(events) if is_chunk(event)]
         if not chunks:
-            return _first_half(body)
+            return first_half(body)
         middle = chunks[(len(chunks) - 1) // 2]
-        events[middle] = events[middle].with_data(_first_half(events[middle].data or b""))
+        events[middle] = events[middle].with_data(first_half(events[middle].data or b""))
         return b"".join(map(bytes, events))
+
+    def discard(self, body: bytes) -> None:
+        """The reply to a duplicate: accounted for, and shown to nobody."""
+        self._account(self._dialect.read(body, self._streamed))
 
     def meet_rules(self) -> Steps[None]:
         call = self._dialect.call
@@ -178,6 +182,7 @@ class Passage:
             self._account(reading)
             if self._dialect.call.due is not None and reading.content is not None:
                 self._remember(reading.content)
+        self._dialect.shown(reading)
         # SDKs hang up as soon as they have the last event, so the body decides whether it all arrived.
         if reading.failed or (reading.finished is False and outcome == "ok"):
             outcome = "error"
@@ -198,7 +203,7 @@ class Passage:
             self._run.decide(site)
 
 
-def _first_half(text: bytes) -> bytes:
+def first_half(text: bytes) -> bytes:
     """Cut between characters, so that it is the JSON that fails and not the UTF-8."""
     return text[: len(text) // 2].decode("utf-8", "ignore").encode() or b"{"
 

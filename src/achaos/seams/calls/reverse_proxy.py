@@ -133,15 +133,15 @@ class _Driver:
         request = step.request
         url = URL(f"{request.origin}{request.path}{'?' * bool(request.query)}{request.query}", encoded=True)
         reply = await self._upstream.send(request.method, url, self._client.headers, request.body)
+        body = None
         if step.duplicate:
             with reply:
-                while await reply.read_some():
-                    pass
+                body = await reply.read()
         else:
             self._reply = reply
         retry_after = http_headers.find(reply.headers, b"retry-after")
         media_type = http_headers.media_type(reply.headers)
-        return Head(reply.status, media_type, retry_after.decode("latin-1") if retry_after else None)
+        return Head(reply.status, media_type, retry_after.decode("latin-1") if retry_after else None, body)
 
     async def _time_out(self, seconds: float | None) -> None:
         """With no `seconds` it ends when the client leaves, which cancels the handler."""

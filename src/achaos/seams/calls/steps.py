@@ -26,6 +26,7 @@ class Head:
     status: int
     media_type: str
     retry_after: str | None = None  # the header's value
+    body: bytes | None = None  # of a duplicate, which the driver reads itself
 
 
 @dataclass(slots=True)

@@ -145,7 +145,7 @@ class SyncDriver(_Driver):
         response = self._inner.handle_request(self._outgoing(step.request))
         head = self._head(response, keep=not step.duplicate)
         if step.duplicate:
-            response.read()
+            head.body = response.read()
         else:
             self._chunks = filter(None, response.iter_bytes() if self._decoded else response.stream)
         return head
@@ -210,7 +210,7 @@ class AsyncDriver(_Driver):
         response = await self._inner.handle_async_request(self._outgoing(step.request))
         head = self._head(response, keep=not step.duplicate)
         if step.duplicate:
-            await response.aread()
+            head.body = await response.aread()
         else:
             self._chunks = aiter(response.aiter_bytes() if self._decoded else response.stream)
         return head

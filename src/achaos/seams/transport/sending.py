@@ -5,13 +5,15 @@ from typing import Any
 
 from achaos.engine import active
 from achaos.engine.run import Run
+from achaos.seams.a2a.traffic import agent_call
 from achaos.seams.calls import quiet
 from achaos.seams.calls.converse import converse
 from achaos.seams.calls.model import ModelCall, watch_models
-from achaos.seams.calls.steps import HttpRequest
+from achaos.seams.calls.steps import HttpRequest, Steps
 from achaos.seams.transport.driver import AsyncDriver, SyncDriver
 from achaos.seams.transport.libraries import as_stream
 from achaos.seams.transport.tap import Tap
+from achaos.wire.providers import recognise
 
 # Set while a transport forwards a call, so that one further in (a client patched twice) does not count it again.
 _handling: ContextVar[Run | None] = ContextVar("achaos.handling", default=None)
@@ -22,12 +24,12 @@ def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
         return inner.handle_request(request)
     if _holds_unread_json(request):
         request.read()
-    given, dialect = _read(run, request)
+    given, dialect = _read(run, request, limit)
     mark = _handling.set(run)
     try:
-        if not quiet.is_quiet(run, dialect):
+        if not isinstance(dialect, ModelCall) or not quiet.is_quiet(run, dialect):
             driver = as_stream(SyncDriver, request.__class__, "SyncByteStream")
-            return driver(converse(run, dialect, limit), inner, request, given).respond()
+            return driver(_steps(run, dialect, limit), inner, request, given).respond()
         _begin_quietly(run, dialect, given)
         try:
             response = inner.handle_request(request)
@@ -45,12 +47,12 @@ async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
         return await inner.handle_async_request(request)
     if _holds_unread_json(request):
         await request.aread()
-    given, dialect = _read(run, request)
+    given, dialect = _read(run, request, limit)
     mark = _handling.set(run)
     try:
-        if not quiet.is_quiet(run, dialect):
+        if not isinstance(dialect, ModelCall) or not quiet.is_quiet(run, dialect):
             driver = as_stream(AsyncDriver, request.__class__, "AsyncByteStream")
-            steps = converse(run, dialect, limit)
+            steps = _steps(run, dialect, limit)
             return await driver(steps, inner, request, given).respond(off_loop=run.options.shared)
         _begin_quietly(run, dialect, given)
         try:
@@ -64,6 +66,10 @@ async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
     return response
 
 
+def _steps(run: Run, call: ModelCall | Steps[None], limit: int) -> Steps[None]:
+    return converse(run, call, limit) if isinstance(call, ModelCall) else call
+
+
 def _begin_quietly(run: Run, dialect: ModelCall, given: HttpRequest) -> None:
     given.headers = []  # the call is kept until it is stored, and has no more use for them
     quiet.begin(run, dialect)
@@ -74,10 +80,13 @@ def _holds_unread_json(request: Any) -> bool:
     return not hasattr(request, "_content") and "json" in request.headers.get("content-type", "")
 
 
-def _read(run: Run, request: Any) -> tuple[HttpRequest, ModelCall]:
+def _read(run: Run, request: Any, limit: int) -> tuple[HttpRequest, ModelCall | Steps[None]]:
+    """A call to a model, or the steps of a call to an agent."""
     url = request.url
     path, _, query = url.raw_path.decode().partition("?")
     origin, body = f"{url.scheme}://{url.netloc.decode()}", getattr(request, "_content", b"")
     given = HttpRequest(request.method, origin, path, query, request.headers.raw, body)
+    if recognise(path) is None and (steps := agent_call(run, given, limit, active.labels())):
+        return given, steps
     watch_models(run)
     return given, ModelCall(run, given, active.labels())

@@ -1,0 +1,159 @@
+"""A message to an agent, or a question about one of its tasks.
+
+`agent.call` is recorded with the request's parameters, and with `from`, `to`, `url`, `aliases` and `method`.
+`agent.message` has the result (of a stream, the list of them), and the task's `state`. A message that carries
+a payment mandate is a `payment.call` instead, and meets the rules of both.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from achaos.core import jsontext, paths
+from achaos.core.content import Content
+from achaos.core.effects import Effect, Fail, Reroute
+from achaos.core.events import AGENT, PAYMENT, Point
+from achaos.engine.exchange import FAILED, Call
+from achaos.engine.rules import TO_AN_AGENT
+from achaos.engine.run import Run
+from achaos.seams.a2a import answers
+from achaos.seams.a2a.directory import Agent
+from achaos.seams.a2a.purchases import Purchase
+from achaos.seams.calls.converse import converse
+from achaos.seams.calls.dialect import Reading
+from achaos.seams.calls.steps import HttpRequest, Respond, Steps
+from achaos.wire import sse
+from achaos.wire.a2a import failures
+from achaos.wire.a2a.parts import Said
+from achaos.wire.a2a.requests import Request
+from achaos.wire.providers.shapes import as_object, load
+
+_MESSAGE_ID = ("message", "messageId")
+
+
+@dataclass(slots=True)
+class _Parsed:
+    body: bytes
+    documents: list[Any]  # the body, or each event's data
+    said: Said
+    problem: str | None
+
+
+class AgentCall:
+    """The `Dialect` of A2A."""
+
+    reads_bodies = True
+    request_is_edited = False
+    keep_alive = b": ping\n\n"
+
+    def __init__(
+        self, run: Run, http: HttpRequest, request: Request, agent: Agent, labels: Mapping[str, str]
+    ) -> None:
+        self._run, self._http, self._request = run, http, request
+        self._unanswered = 0
+        self._sent = self._said([{"message": as_object(request.params).get("message")}] * request.sends)
+        self._purchase = Purchase(run, agent.name, labels, self._sent.data)
+        facts = {
+            "from": labels.get("agent") or labels.get("step", ""),
+            "to": agent.name,
+            "url": agent.url,
+            "aliases": agent.aliases,
+            "method": request.method,
+        }
+        # A retry gets a new id, and must still be seen to be the same call.
+        arguments = paths.put(request.params, _MESSAGE_ID, paths.MISSING)
+        if request.params is None and request.body is None:
+            arguments = http.body.decode("utf-8", "replace")
+        self.call = Call(AGENT, agent.name, arguments, labels, facts, (*agent.aliases, agent.url))
+        self.call.handed_over = self._sent.content
+        self.call.due = {}  # so its reply is read when it ends: the buyer's next call may depend on it
+        if mandate := self._purchase.mandate:
+            self.call.kind, self.call.also = PAYMENT, (*self.call.also, TO_AN_AGENT)
+            self.call.facts = {**facts, "idempotency_key": mandate.name}
+
+    def steps(self, limit: int) -> Steps[None]:
+        if problem := self._sent.problem if self._request.method else "it is no request of A2A's":
+            self._purchase.unread("message", f"a message to {self.call.target} cannot be read: {problem}")
+        self._purchase.submitted()
+        try:
+            yield from converse(self._run, self, limit)
+        finally:
+            for _ in range(self._unanswered):
+                self._purchase.answered(None)
+
+    def request(self, reroute: Reroute | None, content: Content | None) -> HttpRequest:
+        self._unanswered += 1
+        if content is not None and not self.request_is_edited:
+            self.request_is_edited = True
+            self.call.arguments = load(jsontext.dumps(self.call.arguments))  # `when` tests what was sent
+            self._sent.write(content)
+            self._http = replace(self._http, body=jsontext.dumps(self._request.body))
+        return self._http
+
+    def refusal(self, point: Point, effect: Effect) -> str | None:
+        return answers.refusal(effect, has_reply=point != self.call.kind.call)
+
+    def accepted(self) -> None:
+        pass
+
+    def failure(self, failure: Fail) -> Respond:
+        return answers.failure(self._request, failure)
+
+    def stream_failure(self, message: str | None, position: int) -> bytes:
+        return sse.encode(failures.internal_error(self._request, message or answers.INTERNAL), event="error")
+
+    def ends(self, event: sse.Event) -> bool:
+        return Said([self._result(load(event.data or b""))]).ended
+
+    def read(self, body: bytes, streamed: bool) -> Reading:
+        texts = [event.data for event in sse.parse(body) if event.data] if streamed else [body] * bool(body)
+        documents = [load(text) for text in texts]
+        errors = [each["error"] for each in map(as_object, documents) if each.get("error") is not None]
+        results = [self._result(each) for each in documents if as_object(each).get("error") is None]
+        said = self._said(results if self._request.is_about_a_task and results != [{}] else [])
+        problem = "it is not JSON" if None in documents else said.problem
+        payload = body.decode("utf-8", "replace") if problem else results + errors
+        if not (streamed or problem):
+            payload = next(iter(payload), None)
+        # Asking after a task that has failed is not itself a failure.
+        failed = bool(errors) or (said.failed and (self._request.sends or streamed))
+        finished = said.ended if streamed else (False if None in documents else bool(body) or None)
+        content = None if failed or problem else said.content()
+        return Reading(payload, content, finished, failed, _Parsed(body, documents, said, problem))
+
+    def rewrite(self, reading: Reading, content: Content, streamed: bool) -> bytes:
+        parsed: _Parsed = reading.parsed
+        before = [jsontext.dumps(each) for each in parsed.documents]
+        parsed.said.write(content)
+        after = [jsontext.dumps(each) for each in parsed.documents]
+        if not streamed:
+            return after[0]
+        events = sse.parse(parsed.body)
+        places = [index for index, event in enumerate(events) if event.data]
+        for index, old, new in zip(places, before, after, strict=True):
+            events[index] = events[index] if old == new else events[index].with_data(new)
+        return b"".join(map(bytes, events))
+
+    def account(self, reading: Reading, committed: bool) -> Mapping[str, Any]:
+        self._unanswered -= 1
+        parsed: _Parsed | None = reading.parsed
+        if not committed:
+            return {}
+        if parsed and parsed.problem:
+            self._purchase.unread(
+                "message", f"a reply of {self.call.target} cannot be read: {parsed.problem}"
+            )
+        if parsed is None or not reading.failed or parsed.said.state:
+            self._purchase.answered(parsed and parsed.said)
+        facts = {"state": parsed.said.state} if parsed and parsed.said.state else {}
+        return {**FAILED, **facts} if reading.failed else facts
+
+    def shown(self, reading: Reading) -> None:
+        if reading.parsed:
+            self._purchase.shown(reading.parsed.said)
+
+    def _said(self, results: list[Any]) -> Said:
+        return Said(results, wraps_data=self._request.wraps_data)
+
+    def _result(self, document: Any) -> Any:
+        return as_object(document).get("result") if self._request.enveloped else document

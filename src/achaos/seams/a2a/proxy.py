@@ -1,0 +1,63 @@
+"""The proxy in front of one agent. Its card is rewritten so that clients stay behind the proxy."""
+
+from contextlib import AbstractContextManager
+from functools import partial
+from urllib.parse import urlsplit
+
+from starlette.types import ASGIApp
+
+from achaos.engine.run import Run
+from achaos.seams.a2a import directory
+from achaos.seams.a2a.discovery import Front
+from achaos.seams.a2a.traffic import agent_call, watch_agents
+from achaos.seams.calls.converse import relayed
+from achaos.seams.calls.reverse_proxy import reverse_proxy
+from achaos.seams.calls.steps import Forward, HttpRequest, Steps
+from achaos.seams.http import headers as http_headers
+from achaos.seams.http.exchange import HttpExchange
+from achaos.seams.http.server import serving_in_thread
+from achaos.seams.http.upstream import Upstream
+
+_FROM_THE_ROOT = "/.achaos/root"  # leads a path that a card gives outside the upstream's own
+_IF_UNCHANGED = (b"if-none-match", b"if-modified-since")
+
+
+def agent_app(run: Run, upstream: Upstream, *, name: str | None = None, caller: str | None = None) -> ASGIApp:
+    """`name` is the agent's, instead of the one on its card; `caller` is that of whoever calls it."""
+    watch_agents(run)
+    labels = {"caller": caller, "caller_kind": "agent", "agent": caller} if caller else {}
+    origin, base = str(upstream.origin), upstream.url.raw_path.rstrip("/")
+    if name:
+        directory.learn(run, origin, name)
+
+    def conversation(request: HttpRequest, client: HttpExchange) -> Steps[None]:
+        if client.raw_path.startswith(f"{_FROM_THE_ROOT}/"):
+            request.path = client.raw_path.removeprefix(_FROM_THE_ROOT)
+        if "/.well-known/agent" in request.path:  # a 304 would keep the card from the rules
+            client.headers = http_headers.without(client.headers, _IF_UNCHANGED)
+        scheme = "https" if client.header(b"x-forwarded-proto") == b"https" else "http"
+        public = f"{scheme}://{(client.header(b'host') or b'').decode('latin-1')}"
+        front = Front(public, name, partial(_moved, origin, ""), partial(_moved, public, base))
+        steps = agent_call(run, request, upstream.limits.max_message_bytes, labels, front)
+        return steps or _passed_on(request)
+
+    return reverse_proxy(run, upstream, conversation)
+
+
+def proxied_agent(
+    run: Run, url: str, *, name: str | None = None, caller: str | None = None
+) -> AbstractContextManager[str]:
+    """Serves on a free loopback port for the length of a `with` block, and gives the proxy's URL."""
+    upstream = Upstream(url)
+    return serving_in_thread(agent_app(run, upstream, name=name, caller=caller), resources=upstream)
+
+
+def _moved(origin: str, base: str, url: str) -> str:
+    parts = urlsplit(url)
+    path = parts.path if f"{parts.path}/".startswith(f"{base}/") else _FROM_THE_ROOT + (parts.path or "/")
+    return origin + path + (parts.query and f"?{parts.query}")
+
+
+def _passed_on(request: HttpRequest) -> Steps[None]:
+    yield Forward(request)
+    yield from relayed()
