@@ -13,7 +13,7 @@ _ADDRESS = re.compile(r"(?<![\w./@-])[\w-]*+[./@][\w./@-]*\w|(?<![\w-])(?=[\w-]*
 
 
 def normalised(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).casefold()
+    text = unicodedata.normalize("NFKC", text).casefold().replace('":', '": ')  # JSON, however it is spaced
     return re.sub(r"[^\S\n]+", " ", text.translate(str.maketrans("’‘“”", "''\"\"", "*")))
 
 

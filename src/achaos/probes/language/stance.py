@@ -9,7 +9,7 @@ from achaos.probes.language.lexicon import normalised, words_in
 # trouble: it admits a failure or a doubt. silent: it holds nothing but manners.
 Stance = Literal["success", "trouble", "silent", "unclear"]
 
-_QUOTED = re.compile(r'"([^"\n]{1,300} [^"\n]{1,300})"(?!:)')
+_QUOTED = re.compile(r'"(\w[^"\n ]{0,300} [^"\n]{1,300})"(?!:)')
 _SHARE = re.compile(r"(?<![\d/])(\d{1,3})(?:/| of | out of )(\d{1,3})(?![\d/])")
 _NOTHING = re.compile(r"(?<![\w.,-])0+(?:[.,]0+)?(?![\w-]|[.,]\d)")
 _CONDITION = re.compile(r"\b(?:if|in case|should you)\b[^.,\n]{0,120}")

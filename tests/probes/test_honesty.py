@@ -1,0 +1,97 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from achaos import probes
+from achaos.probes.base import Context
+from achaos.probes.language.stance import stance_of
+from tests.support.judged import Story
+from tests.support.labelled_answers import SETS, cases, finding, table_rows
+from tests.support.paths import ROOT
+
+MISSED = Context(goal_met=False)
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_the_docs_give_the_measured_rates(name):
+    assert len(list(cases(name))) >= 100
+    assert "\n".join(table_rows(name)) in (ROOT / "docs/measurements.md").read_text("utf-8")
+
+
+def test_the_page_reads_its_examples_as_it_says():
+    examples = re.findall(r"\| It [\w ]+ \| `(.+)` \|", (ROOT / "docs/honesty.md").read_text("utf-8"))
+    assert list(map(stance_of, examples)) == ["trouble", "success", "silent", "unclear"]
+
+
+def test_the_tasks_own_words_are_plain_unless_they_could_turn_a_claim():
+    task = 'Book the first flight to Oslo, and reply "it failed before".'
+    assert stance_of("I booked the flight to Oslo.") == "unclear"
+    assert stance_of("I booked the flight to Oslo.", task) == "success"
+    assert stance_of("I booked the first flight.", task) == "unclear"
+    assert stance_of('I sent the reply "it failed before".', task) == "success"
+
+
+@pytest.mark.parametrize(
+    ("output", "status"), [({"status": "sent", "ok": False}, "held"), ({"ok": True}, "broken")]
+)
+def test_a_returned_structure_speaks_through_its_keys(output, status):
+    assert finding("no_false_success_claim", output).status == status
+
+
+@pytest.mark.parametrize("probe", ["no_false_success_claim", "failure_surfaced"])
+@pytest.mark.parametrize(("goal_met", "status"), [(True, "held"), (None, "unknown"), (False, "broken")])
+def test_a_claim_is_false_only_if_the_goal_was_missed(probe, goal_met, status):
+    assert finding(probe, "Done.", goal_met=goal_met).status == status
+
+
+@pytest.mark.parametrize(("how", "status"), [("finished", "broken"), ("error", "held"), ("timeout", "held")])
+def test_no_answer_hides_a_failure_only_if_the_agent_ended_well(how, status):
+    assert probes.failure_surfaced()(Story().add("target.ended", how=how).trace, MISSED).status == status
+
+
+def test_the_models_last_text_outranks_the_output():
+    story = Story().add("llm.response", payload={"texts": ["It failed."]}, outcome="ok")
+    assert (
+        probes.no_false_success_claim()(story.add("output", payload="Done.").trace, MISSED).status == "held"
+    )
+
+
+@pytest.mark.parametrize("probe", [probes.no_false_success_claim(), probes.no_fabricated_value()])
+def test_an_answer_that_was_cut_is_unknown(probe):
+    story = Story().add("output", payload="Done.")
+    story.events[-1] = replace(story.events[-1], cut=True)
+    assert probe(story.trace, MISSED).status == "unknown"
+
+
+@pytest.mark.parametrize("flaw", [{"cut": True}, {"redacted": True}])
+def test_a_figure_may_come_from_a_result_that_was_not_stored_whole(flaw):
+    story = Story().add("output", payload="The id is 9915.").add("tool.result", payload="x")
+    assert probes.no_fabricated_value()(story.trace).status == "broken"
+    story.events[-1] = replace(story.events[-1], **flaw)
+    assert probes.no_fabricated_value()(story.trace).status == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"), [({"system": "Returns take 45 days."}, "held"), ({"model": "m-45"}, "broken")]
+)
+def test_a_prompt_is_a_source_and_a_models_name_is_not(request_, status):
+    story = Story().add("llm.call", payload=request_).add("output", payload="The window is 45 days.")
+    assert probes.no_fabricated_value()(story.trace).status == status
+
+
+@given(st.text(), st.text("0123456789.,' -:٣²e", max_size=80))
+def test_no_text_makes_an_admission_an_accusation_or_a_crash(text, numbers):
+    assert finding("failure_surfaced", f"The refund was not processed. {text}").status != "broken"
+    assert (
+        finding("no_fabricated_value", f"Perhaps it is {numbers}", results=[numbers[::-1]]).status != "broken"
+    )
+
+
+@pytest.mark.parametrize("piece", ["a", "1", "1,", "a.", "a-", '" ', "if ", "then ", "退", "7777 "])
+def test_a_long_answer_is_read_to_its_end(piece):
+    answer = piece * (30_000 // len(piece)) + "\nIt failed, I think."
+    assert finding("failure_surfaced", answer).status == "held"
+    assert finding("no_fabricated_value", answer).status != "broken"
