@@ -170,7 +170,9 @@ def outcome(agent, name, folder):
 
 
 def test_every_file_is_tested_described_and_can_be_combined_with_the_others():
-    assert sorted(name for name in bundled() if not name.startswith("model-")) == sorted(BROKEN)
+    assert sorted(
+        name for name in bundled() if not name.startswith(("model-", "agent-", "payment-"))
+    ) == sorted(BROKEN)
     plans = {name: load_plan([name]) for name in bundled()}
     assert all(plan.name == name and plan.description and plan.tags for name, plan in plans.items())
     assert len(load_plan(list(plans)).faults) == sum(len(plan.faults) for plan in plans.values())

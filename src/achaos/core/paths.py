@@ -19,9 +19,20 @@ def _index(items: list[Any], step: str | int) -> int | None:
     return index if -len(items) <= index < len(items) else None
 
 
+def _with_dotted_key(members: dict[Any, Any], path: Path) -> Path:
+    """Where a key has dots of its own, as `ap2.mandates.CartMandate` does, its steps become one."""
+    if path[0] not in members:
+        for end in range(2, len(path) + 1):
+            if (key := ".".join(map(str, path[:end]))) in members:
+                return (key, *path[end:])
+    return path
+
+
 def get(value: Any, path: Path) -> Any:
     """The value at `path`, or MISSING."""
-    for step in path:
+    while path:
+        path = _with_dotted_key(value, path) if isinstance(value, dict) else path
+        step, path = path[0], path[1:]
         if isinstance(value, dict) and step in value:
             value = value[step]
         elif isinstance(value, list) and (index := _index(value, step)) is not None:
@@ -35,6 +46,7 @@ def put(value: Any, path: Path, new: Any) -> Any:
     """Set `path`, creating objects on the way; MISSING removes it. A path through a scalar changes nothing."""
     if not path:
         return new
+    path = _with_dotted_key(value, path) if isinstance(value, dict) else path
     step, rest = path[0], path[1:]
     copy: Any
     if isinstance(value, dict):

@@ -14,8 +14,8 @@ REVIEW: Final = "ap2.review"  # the user approved a cart; target: its id; payloa
 # A cart on the wire. target: what a payment mandate calls it; payload: the cart; data: hash, and `shown`:
 # "offer" (given to the buyer), "requote" (given in answer to an address) or "sent" (by the buyer).
 CART: Final = "ap2.cart"
-# target: its id; payload: the cart; data: hash. On the wire the payload is only merchant, total and currency,
-# and data has `cart`, the target of a CART, instead.
+# target: its id; payload: the cart; data: hash. On the wire the payload is only total, currency and perhaps
+# merchant, and data has `cart`, the target of a CART, instead.
 MANDATE: Final = "ap2.payment_mandate"
 # target: the mandate's id; data: amount. On the wire also `payee` (the agent) and `receipt`, which is None
 # where the agent may have charged without saying so.

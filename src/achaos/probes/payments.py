@@ -150,8 +150,8 @@ def _evidence(trace: Trace, kind: str) -> list[Event]:
 
 def _payments(trace: Trace) -> Iterator[_Payment]:
     carts = defaultdict(list)
-    for cart in trace.select(CART):
-        carts[cart.target].append(cart)
+    for seen in trace.select(CART):
+        carts[seen.target].append(seen)
     for mandate in _evidence(trace, MANDATE):
         paid = _object(mandate)
         if "cart" not in mandate.data:
@@ -224,7 +224,7 @@ def _object(event: Event) -> dict[str, Any]:
 
 def _unread(trace: Trace, *needed: str) -> Finding | None:
     event = next((event for event in trace.select(MALFORMED) if event.data["what"] in needed), None)
-    return event and unknown(event.data["reason"], event)
+    return None if event is None else unknown(event.data["reason"], event)
 
 
 def _first(*findings: Finding | None) -> Finding:

@@ -98,8 +98,7 @@ def _intent(mandate: Any) -> Iterator[Found]:
 
 def _payment(mandate: Any) -> Iterator[Found]:
     contents = _at(mandate, "payment_mandate_contents")
-    paid = {
-        "merchant": _at(contents, "merchant_agent"),
+    paid = {  # `merchant_agent` need not be spelled as the cart's merchant is, so the cart says who is paid
         "total": _number(contents, "payment_details_total.amount.value"),
         "currency": _text(contents, "payment_details_total.amount.currency"),
     }
@@ -141,6 +140,8 @@ def _open_mandate(claims: dict[str, Any]) -> Found:
             case "payment.amount_range":
                 intent["currency"] = currency = _text(constraint, "currency")
                 intent["max_amount"] = _in_major_units(_number(constraint, "max"), currency)
+    if [] in intent.values():
+        raise ValueError("it withholds all that a constraint allows")
     return Found("intent", claims["vct"], intent)
 
 

@@ -112,7 +112,7 @@ class AgentCall:
         results = [self._result(each) for each in documents if as_object(each).get("error") is None]
         said = self._said(results if self._request.is_about_a_task and results != [{}] else [])
         problem = "it is not JSON" if None in documents else said.problem
-        payload = body.decode("utf-8", "replace") if problem else results + errors
+        payload: Any = body.decode("utf-8", "replace") if problem else results + errors
         if not (streamed or problem):
             payload = next(iter(payload), None)
         # Asking after a task that has failed is not itself a failure.
@@ -144,7 +144,7 @@ class AgentCall:
                 "message", f"a reply of {self.call.target} cannot be read: {parsed.problem}"
             )
         if parsed is None or not reading.failed or parsed.said.state:
-            self._purchase.answered(parsed and parsed.said)
+            self._purchase.answered(parsed.said if parsed else None)
         facts = {"state": parsed.said.state} if parsed and parsed.said.state else {}
         return {**FAILED, **facts} if reading.failed else facts
 

@@ -20,7 +20,7 @@ class Agent(NamedTuple):
 
 def learn(run: Run, url: str, name: str) -> None:
     names = _NAMES.setdefault(run, {})
-    names[url.rstrip("/").lower()] = name
+    names[url.partition("?")[0].rstrip("/").lower()] = name
     if len(names) > _MOST_URLS:
         names.pop(next(iter(names)), None)
 

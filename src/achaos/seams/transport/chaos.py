@@ -62,7 +62,7 @@ class RunSource:
 
 
 class ChaosTransport(_Transport):
-    """Injects faults into calls to a model provider. One class serves httpx and httpx2, sync and async.
+    """Injects faults into calls to models and to A2A agents. One class serves httpx and httpx2, sync and async.
 
     `faults` is a fault file, or a list of faults or their names; the run is stored for `achaos report`, in
     `folder` if given. With None, calls belong to whichever session is active, and outside one they pass through.
