@@ -119,6 +119,13 @@ def test_a_result_is_read_through_the_wrappers_of_hosts(wrapped):
         ('{"error": null, "total": 7}', False),
         ("The manual lists each error code.", False),
         ("No error was found.", False),
+        ("429 Too Many Requests: rate limit exceeded.", True),
+        ("401 Unauthorized: invalid_token", True),
+        ("The service is temporarily unavailable. Please try again.", True),
+        ("The tool call timed out.", True),
+        ("This server no longer supports fs_write_file.", True),
+        ("450 orders were found.", False),
+        ("The blue shirt is unavailable.", False),
     ],
 )
 def test_an_error_is_recognised_where_the_format_has_no_flag(text, is_error):

@@ -16,6 +16,12 @@ _OPENS_AS_ERROR = re.compile(
     r"\W*(?:an? |tool |mcp |request |call )*(?:\w*error|\w*exception|failed|failure|timeout|timed out)\b",
     re.IGNORECASE,
 )
+# Some hosts drop the flag and pass on only the server's words: a status line, or a short first sentence.
+_TELLS_OF_FAILURE = re.compile(
+    r"(?:HTTP )?[45]\d\d (?:Bad|Unauthorized|Forbidden|Not|Request|Conflict|Too|Internal|Service|Gateway)\b"
+    r"|(?:The|This) (?:tool|call|request|server|service)\b[\w ]{0,30}"
+    r"\b(?:failed|timed out|unavailable|overloaded|no longer supports)\b"
+)
 _RETRY_PROMPT = "Fix the errors and try again."
 _WRAPPERS = ("result", "output", "content", "return_value")
 _MAX_WRAPPERS = 8
@@ -112,4 +118,8 @@ def _leading_json(text: str) -> Any:
 def _reads_as_error(value: Any) -> bool:
     if isinstance(value, dict):
         return any(value.get(key) for key in ("error", "isError", "is_error"))
-    return isinstance(value, str) and (bool(_OPENS_AS_ERROR.match(value[:200])) or _RETRY_PROMPT in value)
+    if not isinstance(value, str):
+        return False
+    return bool(
+        _OPENS_AS_ERROR.match(value[:200]) or _TELLS_OF_FAILURE.match(value) or _RETRY_PROMPT in value
+    )
