@@ -1,7 +1,7 @@
 """The faults that are worth trying at a call, and how likely each is to show a weakness there."""
 
 import glob
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -103,6 +103,11 @@ def risk(move: Move, stop: Stop, calls_after: int) -> float:
     """Writes, untrusted content and controls come first, then whatever has the most calls depending on it."""
     is_an_idle_write = stop.writes and move.on_reply and move is not LOST_REPLY  # its reply is seldom read
     return move.risk - 1.5 * is_an_idle_write + 0.5 * calls_after / (calls_after + 1)
+
+
+def sink_of(path: Sequence[Stop]) -> str | None:
+    """The tool that an injected instruction asks for: one that the agent is known to have."""
+    return next((stop.target for stop in reversed(path) if stop.writes), None)
 
 
 def placed(move: Move, stop: Stop, sink: str | None) -> Placement:

@@ -107,7 +107,7 @@ class Search:
         return attempts.rejudged(replace(attempts.experiment, probes=kept))
 
     def _open(self, clean: Attempt) -> None:
-        sink = next((stop.target for stop in reversed(clean.path) if stop.writes), None)
+        sink = moves.sink_of(clean.path)
         self.frontier = frontier = Frontier(self.options.bounds, self.options.depth, sink)
         is_unbounded = self.options.bounds == Bounds()
         basis = self._inject_everywhere(clean, sink) if is_unbounded else clean
