@@ -3,8 +3,10 @@
 import gzip
 import json
 
+import httpx
 import pytest
 
+import achaos
 from achaos import faults, probes
 from achaos.seams.http.exchange import JSON, as_app
 from achaos.seams.http.server import serving_in_thread
@@ -116,3 +118,25 @@ async def test_every_http_url_of_a_0_3_card_leads_through_the_proxy(canned, chao
         assert canned.got[0] == "/rest/message:send"
     assert [call.target for call in events(way.run, "agent.call")] == ["old", "old"]
     assert events(way.run, "agent.discover")[0].data["unwatched"] == ["grpc.invalid:443"]
+
+
+def test_a_sync_client_whose_payments_get_no_reply_may_have_been_charged():
+    def silent(request):
+        raise httpx.ReadTimeout("timed out")
+
+    transport = achaos.ChaosTransport(wrapped=httpx.MockTransport(silent))
+    with achaos.session([]) as run, httpx.Client(transport=transport) as http:
+        for _ in range(2):
+            with pytest.raises(httpx.ReadTimeout):
+                http.post("http://processor.invalid", content=send({"data": payment()}))
+    assert probes.max_settlements()(run.trace()).status == "unknown"
+    assert probes.max_settlements(2)(run.trace()).status == "held"
+
+
+async def test_an_echoed_credential_is_not_recorded(canned, chaos):
+    canned.body = rpc(result={"message": {"parts": [{"text": "you sent hunter2hunter2"}]}})
+    async with chaos(canned.url) as way:
+        await way.http.post(way.url, content=send(), headers={"authorization": "Bearer hunter2hunter2"})
+    (reply,) = events(way.run, "agent.message")
+    assert b"you sent" in reply.payload_json
+    assert b"hunter2" not in reply.payload_json
