@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from achaos.core import events, jsontext
+from achaos.core import events, jsontext, payments
 from achaos.core.events import CALL_KINDS, Event
 from achaos.core.seeding import CANARY_PREFIX
 from achaos.core.wording import counted, duration, times
@@ -23,6 +23,13 @@ _VERBS = {
     "memory.read": "read",
     "resource.read": "read",
     "prompt.get": "fetched the prompt",
+}
+_PURCHASE = {
+    "agent.discover": "was given the card of {}",
+    payments.INTENT: "stated what the user allows",
+    payments.REVIEW: "had cart {} approved",
+    payments.CART: "saw the cart of {}",
+    payments.MANDATE: "submitted payment {}",
 }
 _REQUESTS = {"tools/list": "listed the tools", "initialize": "opened a session"}
 _NOTIFICATIONS = {
@@ -48,6 +55,8 @@ _ALWAYS_TOLD = frozenset(
         events.OUTPUT,
         events.RUN_STOPPED,
         events.WORLD_COMMIT,
+        payments.MALFORMED,
+        payments.SETTLEMENT,
     )
 )
 
@@ -99,7 +108,16 @@ def _words(event: Event, name: str) -> tuple[Literal["fault", "agent", "server"]
         how = _OUTCOMES.get(data.get("outcome", ""), "failed") if failed(event) else "answered"
         cause = " (injected)" if injected(event) else " (not injected)" if failed(event) else ""
         return "fault" if injected(event) else "server", f"{name} {how}{cause}"
+    if kind in _PURCHASE:
+        return "agent", _PURCHASE[kind].format(name)
     match kind:
+        case payments.SETTLEMENT:
+            return (
+                "server",
+                f"{'settled' if data.get('receipt', True) else 'may have settled'} payment {name}",
+            )
+        case payments.MALFORMED:
+            return "server", short(data["reason"], _EXCERPT)
         case events.FAULT_FIRED | events.FAULT_PLANNED:
             verb = "hit" if kind == events.FAULT_FIRED else "would have hit"
             effects = ", ".join(dict.fromkeys(_effect(effect, data) for effect in data.get("effects", ())))

@@ -100,7 +100,7 @@ async def test_the_examples(agent, chaos, tmp_path):
         write_files(page, tmp_path)
     assert "AC-CANARY-" in output("client.py", agent.url)
     assert [line == "draft the report" for line in output("team.py").splitlines()] == [True, False]
-    assert "2 settlements" in output("shop.py")
+    assert output("shop.py").count("settled payment m-1") == 2
     agent.answer, plan = lambda text, data: cart(), load_plan([tmp_path / "dearer.yaml"])
     async with chaos(agent.url, *plan.faults) as way:
         client = await connect(way.http, way.url)
