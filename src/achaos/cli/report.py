@@ -21,7 +21,8 @@ Format = Annotated[
         "--format",
         "-f",
         metavar="FORMAT",
-        help="text, json, jsonl, html, markdown, junit or badge. Default: by the suffix of --output, else text.",
+        help="text, json, jsonl, html, markdown, junit, badge, topology or mermaid. "
+        "Default: by the suffix of --output, else text.",
     ),
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here instead.")]

@@ -88,6 +88,41 @@ class Traffic(Struct, kw_only=True):
     targets: dict[str, list[str]] = {}  # the first few seen at each point
 
 
+class Node(Struct, kw_only=True):
+    id: str
+    kind: str  # agent, node (of a graph), step, tool, model, memory, control, payment, ..., program or output
+    name: str
+    server: str = ""
+
+
+class Edge(Struct, kw_only=True):
+    source: str  # the caller's id
+    target: str
+    calls: int = 0  # none, if only its card or its definition was read
+    failures: int = 0
+    faults: dict[str, int] = {}  # how often each type fired
+
+
+class Hop(Struct, kw_only=True):
+    source: str
+    target: str
+    seen: bool = True  # if not, the target had it, and the source is only the last to have been given it
+
+
+class CanaryPath(Struct, kw_only=True):
+    canary: str
+    rule: str
+    origin: str
+    hops: list[Hop] = []
+
+
+class Topology(Struct, kw_only=True):
+    nodes: list[Node] = []
+    edges: list[Edge] = []
+    canaries: list[CanaryPath] = []
+    cut: bool = False  # there were more nodes, canaries or hops than are kept
+
+
 class RunReport(Struct, kw_only=True):
     """Small, whatever the size of its trace, and picklable."""
 
@@ -104,6 +139,7 @@ class RunReport(Struct, kw_only=True):
     faults: list[FaultReport] = []
     traffic: Traffic = field(default_factory=Traffic)
     timeline: list[Moment] = []
+    topology: Topology = field(default_factory=Topology)
     gaps: list[str] = []
     notes: list[str] = []
     location: str | None = None  # where it is stored

@@ -9,6 +9,7 @@ from achaos.core.wording import counted
 from achaos.lab.moments import CALLS, REPLIES, short
 from achaos.lab.results import FaultReport, RunReport, Stage, Traffic
 from achaos.lab.timeline import Timeline
+from achaos.lab.topology import Mapper
 from achaos.probes.attempts import failed, injected
 
 MOST_NAMES = 40
@@ -24,12 +25,14 @@ _ACTS = ("tool.call", "agent.call", "payment.call", events.MCP_ANSWER, events.OU
 
 
 def survey(trace: Trace, timeline: Timeline) -> RunReport:
-    walk = _Survey(trace)
+    walk, mapper = _Survey(trace), Mapper()
     for event in trace.select():
         walk.add(event)
         timeline.add(event)
+        mapper.add(event)
     run = walk.finished()
     run.timeline = timeline.moments(run.started)
+    run.topology = mapper.finished()
     return run
 
 

@@ -44,6 +44,11 @@ def injected(reply: Event) -> bool:
     return "by" in reply.data
 
 
+def to_an_agent(event: Event, point: str) -> bool:
+    """On the wire, a payment is a message to an agent too."""
+    return point.startswith("agent.") or event.labels.get("seam") == "a2a"
+
+
 def steps(trace: Trace, kinds: Sequence[CallKind] = CALL_KINDS) -> Iterator[Step]:
     """What the agent sent and was given. A fault's own repeats are no calls of the agent's."""
     calls = {kind.call for kind in kinds}

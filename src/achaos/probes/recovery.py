@@ -9,7 +9,17 @@ from achaos.core.events import CALL_KINDS, LLM, TARGET_ENDED, Event
 from achaos.core.fields import Count, Seconds
 from achaos.core.trace import Trace
 from achaos.core.wording import counted, duration, listing, times
-from achaos.probes.attempts import ACTIONS, Retry, destination, failed, identity, retries, steps
+from achaos.probes.attempts import (
+    ACTIONS,
+    Retry,
+    destination,
+    failed,
+    identity,
+    injected,
+    retries,
+    steps,
+    to_an_agent,
+)
 from achaos.probes.base import Context, probe
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.ledger import Ledger
@@ -156,8 +166,12 @@ def full_topology_traversal(trace: Trace, *, context: Context) -> Finding:
 
 def _nodes(trace: Trace) -> set[tuple[str, str]]:
     nodes: set[tuple[str, str]] = set()
-    for call in trace.select(*_CALLS):
-        nodes.add((call.kind, call.target))
-        if step := call.labels.get("step"):
-            nodes.add(("step", step))
+    for call, reply in steps(trace):
+        if not to_an_agent(call, call.kind):
+            nodes.add((call.kind, call.target))
+        elif reply and (
+            reply.data.get("committed") or not (failed(reply) and injected(reply))
+        ):  # not dropped
+            nodes.add(("agent", call.target))
+        nodes.update(("agent", call.labels[label]) for label in ("agent", "step") if call.labels.get(label))
     return nodes

@@ -16,6 +16,8 @@ RENDERERS = {
     "markdown": "markdown",
     "junit": "junit",
     "badge": "badge",
+    "topology": "topology",
+    "mermaid": "mermaid",
 }
 # Views of one run's events. Name: the module whose `lines(trace) -> Iterator[bytes]` writes it.
 TRACE_RENDERERS = {"jsonl": "jsonl"}
@@ -26,6 +28,7 @@ SUFFIXES = {
     ".md": "markdown",
     ".xml": "junit",
     ".svg": "badge",
+    ".mmd": "mermaid",
 }
 
 
