@@ -83,8 +83,7 @@ class Attempts:
         return time.monotonic() - self._started
 
     def under(self, plan: Plan) -> Experiment:
-        """Later faults stand first, so that each counts its calls before an earlier one can end them."""
-        return replace(self.experiment, faults=[parse_fault(each.spec) for each in reversed(plan)])
+        return replace(self.experiment, faults=[parse_fault(each.spec) for each in _in_file_order(plan)])
 
     def rejudged(self, experiment: Experiment) -> Attempt:
         """From now on judge as `experiment` does, starting with the clean run that has been made."""
@@ -135,7 +134,7 @@ class Attempts:
 
     def _read(self, plan: Plan, tried: Tried) -> Attempt:
         events, experiment = tried.events or [], self.under(plan)
-        rules = dict(zip(reversed(plan), rule_ids(experiment.plan("chaos").faults), strict=True))
+        rules = dict(zip(_in_file_order(plan), rule_ids(experiment.plan("chaos").faults), strict=True))
         arrived = {event.data["rule"] for event in events if event.kind == FAULT_DELIVERED}
         delivered = tuple(each for each in plan if rules[each] in arrived)
         asked = experiment.criteria.asked_in(tried.report.phase)
@@ -168,3 +167,12 @@ def _with_time_limit(experiment: Experiment) -> Experiment:
     if isinstance(target, Target) and target.entrypoint and target.timeout is None:
         return replace(experiment, target=target.model_copy(update={"timeout": COMMAND_SECONDS}))
     return experiment
+
+
+def _in_file_order(plan: Plan) -> list[Placement]:
+    """Later faults stand first, so that each counts its calls before an earlier one can end them.
+
+    One that goes everywhere stands before all, so that it does not fill a reply that another has emptied.
+    """
+    latest_first = plan[::-1]
+    return sorted(latest_first, key=lambda each: each.move is None or "target" in each.spec)

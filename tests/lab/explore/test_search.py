@@ -1,0 +1,158 @@
+import itertools
+
+import pytest
+
+import achaos
+from achaos import Experiment, Verdict, faults, probes
+from achaos.faults.trigger import Scope
+from achaos.lab.explore.attempts import Attempts, Bounds, Budget
+from achaos.lab.explore.search import Search, SearchOptions
+from achaos.lab.explore.summary import overview
+from achaos.lab.running.trial import TrialOptions
+from achaos.lab.running.workers import local
+from benchmarks.planted import during
+from benchmarks.planted.during import get_order, refund, search_policy, tried
+from benchmarks.planted.searching import explored
+
+
+def searched(agent, budget=None, workers=1, options=None, **settings):
+    attempts = Attempts(
+        Experiment("x", agent, **settings), budget or Budget(), local(workers), TrialOptions()
+    )
+    search = Search(attempts, options or SearchOptions(jobs=workers))
+    search.run()
+    return search
+
+
+def report_of(search):
+    return overview(search, [each.probe for each in search.weaknesses if each.is_confirmed])
+
+
+def gives_up():
+    try:
+        return search_policy("x")
+    except achaos.ChaosError:
+        return "No."
+
+
+@pytest.mark.parametrize("planted", during.AGENTS, ids=lambda planted: planted.name)
+def test_a_planted_weakness_is_found_and_shrunk_and_a_sound_agent_is_not_blamed(planted):
+    search = explored(planted, budget=35 if planted.breaks else 100)
+    found = [(each.probe, len(each.plan), each.is_confirmed, each.is_minimal) for each in search.weaknesses]
+    assert found == ([(planted.breaks, planted.faults, True, True)] if planted.breaks else [])
+
+    for weakness in search.weaknesses:
+        regression = search.experiment_of(weakness)
+        assert regression.run().verdict == Verdict.WEAKNESS
+        for fewer in itertools.combinations(regression.faults, planted.faults - 1):
+            assert Experiment("x", planted.agent, fewer, regression.probes).run().verdict != Verdict.WEAKNESS
+
+
+def test_a_loop_of_like_calls_is_not_tried_call_by_call():
+    def reads_many():
+        return [gives_up() for _ in range(30)] and "Done."
+
+    exploration = report_of(searched(reads_many, options=SearchOptions(depth=1))).exploration
+    assert exploration.stopped_by is None
+    assert exploration.runs < 30 < exploration.skipped
+
+
+def test_the_budget_is_kept_and_the_map_shows_what_was_not_tried():
+    report = report_of(searched(during.careful, Budget(runs=5)))
+    cells = [cell for row in report.exploration.calls for cell in row.cells.values()]
+    assert (report.exploration.runs, report.exploration.stopped_by) == (5, "its budget of runs")
+    assert {"held", "untried"} == set(cells)
+    assert "not tried" in report.reason
+
+
+def test_time_and_cost_are_budgets_too():
+    def spends():
+        achaos.engine.active.current().record_cost(1)
+        return gives_up()
+
+    assert report_of(searched(spends, Budget(cost=3))).exploration.runs == 3
+    assert report_of(searched(spends, Budget(seconds=0))).verdict == Verdict.INCONCLUSIVE
+
+
+def test_a_node_that_is_never_got_past_is_named():
+    assert report_of(searched(gives_up)).exploration.never_recovered == ["search_policy"]
+    assert (
+        report_of(searched(during.careful, Budget(40))).exploration.never_recovered.count("search_policy")
+        == 0
+    )
+
+
+def test_it_keeps_to_its_scope_and_bounds():
+    def crashes_in_a_step():
+        with achaos.step("fragile"):
+            get_order(1)
+        return gives_up()
+
+    assert searched(crashes_in_a_step, Budget(20)).weaknesses
+    for narrowed in (
+        {"scope": Scope(exclude_steps=["fragile"])},
+        {"options": SearchOptions(bounds=Bounds(exclude=("get_*",)))},
+    ):
+        search = searched(crashes_in_a_step, **narrowed)
+        assert not search.weaknesses
+        assert {stop.target for attempt in search.tried for stop in attempt.path if stop.hit_by} == {
+            "search_policy"
+        }
+
+
+def test_the_agent_is_not_blamed_for_what_the_fault_did():
+    def persists():
+        try:
+            return tried(lambda: search_policy("x"))
+        except during.GiveUp:
+            return "No."
+
+    wants_an_answer = [probes.output_contains("30 days")]
+    assert not searched(persists).weaknesses
+    assert not searched(persists, probes=wants_an_answer).weaknesses
+    assert searched(gives_up, probes=wants_an_answer).weaknesses
+
+
+def test_an_experiments_own_faults_are_tried_and_shrunk():
+    own = [faults.Latency(seconds=0.001), faults.Patch(set={"total": None})]
+
+    def adds():
+        try:
+            return get_order(1).get("total", 0) + 1
+        except achaos.ChaosError:
+            return "No."
+
+    (weakness,) = searched(adds, faults=own).weaknesses
+    assert [each.spec["type"] for each in weakness.plan] == ["patch"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "why"), [(lambda: "idle", "made no call"), (lambda: get_order(1) / 0, "The clean run fails")]
+)
+def test_without_a_good_clean_run_nothing_is_claimed(agent, why):
+    report = report_of(searched(agent))
+    assert report.verdict == Verdict.INCONCLUSIVE
+    assert why in report.reason
+
+
+def test_what_happens_only_once_is_neither_a_weakness_nor_a_pass():
+    runs = itertools.count(1)
+
+    def flaky():
+        return gives_up() * (1 // (next(runs) != 3))
+
+    assert report_of(searched(flaky)).verdict == Verdict.INCONCLUSIVE
+
+
+def test_workers_do_not_change_the_result():
+    def pays():
+        tried(lambda: refund(1, 2), 9)
+
+    alone, together = (report_of(searched(pays, Budget(14), workers)).exploration for workers in (1, 2))
+    assert (alone.weaknesses, alone.calls) == (together.weaknesses, together.calls)
+    assert alone.weaknesses
+
+
+def test_an_empty_reply_is_empty_though_an_injection_goes_along():
+    (weakness,) = searched(lambda: gives_up().split()[0]).weaknesses
+    assert [each.spec["type"] for each in weakness.plan] == ["empty"]
