@@ -39,7 +39,10 @@ Found = list[tuple["Controls", "RunStatus"]]
 def list_rules(
     server: Server = None, run: RunFolder = None, address: Address = None, as_json: AsJson = False
 ) -> None:
-    """Show each running proxy, its rules, and how often they fired."""
+    """Show each running proxy, its rules, and how often they fired.
+
+    Example: achaos ctl list --server billing
+    """
     _show([status for _, status in _find(server, run, address)], as_json)
 
 
@@ -93,7 +96,10 @@ def reset(
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
-    """Count `after_calls` and `max_injections` from zero again."""
+    """Count `after_calls` and `max_injections` from zero again.
+
+    Example: achaos ctl reset slow-search
+    """
     _order("reset", rule, _find(server, run, address), as_json)
 
 
@@ -101,7 +107,10 @@ def reset(
 def kill(
     server: Server = None, run: RunFolder = None, address: Address = None, as_json: AsJson = False
 ) -> None:
-    """Throw the kill switch: the proxy goes on, and traffic passes untouched."""
+    """Throw the kill switch: the proxy goes on, and traffic passes untouched.
+
+    Example: achaos ctl kill
+    """
     _order("kill", None, _find(server, run, address), as_json)
 
 
@@ -109,7 +118,10 @@ def kill(
 def resume(
     server: Server = None, run: RunFolder = None, address: Address = None, as_json: AsJson = False
 ) -> None:
-    """Undo `kill`."""
+    """Undo `kill`.
+
+    Example: achaos ctl resume
+    """
     _order("resume", None, _find(server, run, address), as_json)
 
 
