@@ -55,7 +55,9 @@ def test_the_commands_and_options_shown_exist(page):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_an_example_that_fits_the_command(name):
-    examples = re.findall(r"(?:^ +|Example: )(achaos .*)", COMMANDS[name].help.replace("\\\n", " "), re.M)
+    examples = re.findall(
+        r"(?:^ +|Example: )(?:\w+=\S+ )?(achaos .*)", COMMANDS[name].help.replace("\\\n", " "), re.M
+    )
     assert examples
     assert not any(map(problem_with, examples))
 
