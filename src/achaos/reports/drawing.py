@@ -11,8 +11,10 @@ from achaos.lab.moments import short
 from achaos.lab.results import Edge, Node, Topology
 from achaos.reports.topology import faults_on, traffic_on
 
-WIDTH, HEIGHT = 124, 42
-_GAP, _ROW, _MARGIN = 104, 66, 14
+_PAGE = 940  # boxes and gaps grow until they fill it
+_LEAST_WIDTH, _MOST_WIDTH, _HEIGHT = 124, 230, 42
+_ROW, _MARGIN, _LOOP = 62, 14, 52
+_LETTER, _SMALL_LETTER = 8.5, 6.2
 _BESIDE = 11  # how far a canary's line runs below a call's
 
 Pair = tuple[str, str]
@@ -39,6 +41,7 @@ class Line(NamedTuple):
 class Drawing(NamedTuple):
     width: float
     height: float
+    box: tuple[float, float]  # the size of each
     boxes: list[Box]
     lines: list[Line]
     faults: list[str]
@@ -62,12 +65,13 @@ def drawing_of(topology: Topology) -> Drawing | None:
             Line(path, "canary" if seen else "canary inferred", f"{names[source]} → {names[target]}")
         )
     reached = {id for hop in hops for id in (hop.source, hop.target)}
+    letters = int(grid.box / _LETTER)
     boxes = [
         Box(
             node,
             *grid.places[id],
-            short(node.name, 15),
-            short(f"{node.kind} {node.server}", 19),
+            short(node.name, letters),
+            short(f"{node.kind} {node.server}", letters),
             id in reached,
         )
         for id, node in nodes.items()
@@ -77,14 +81,16 @@ def drawing_of(topology: Topology) -> Drawing | None:
         for edge in edges
         if edge.faults
     ]
-    return Drawing(grid.width, grid.height, boxes, lines, faults, _routes(topology, names))
+    return Drawing(
+        grid.width, grid.height, (grid.box, _HEIGHT), boxes, lines, faults, _routes(topology, names)
+    )
 
 
 def _call_line(edge: Edge, grid: "_Grid", names: dict[str, str]) -> Line:
     path, middle = grid.route(edge.source, edge.target, 0)
-    struck = faults_on(edge)
+    struck, room = faults_on(edge), int(grid.gap / _SMALL_LETTER) + 1
     title = f"{names[edge.source]} → {names[edge.target]}: {', '.join([traffic_on(edge), *struck])}"
-    label = short(struck[0], 18) if struck else traffic_on(edge) if edge.calls > 1 or edge.failures else ""
+    label = short(struck[0], room) if struck else traffic_on(edge) if edge.calls > 1 or edge.failures else ""
     return Line(path, "struck" if struck else "call" if edge.calls else "call unused", title, middle, label)
 
 
@@ -114,19 +120,22 @@ class _Grid:
             for first, second in pairwise([left, *between, right]):
                 if self._columns[first] < self._columns[second]:
                     after[first].append(second)
+        share = _PAGE // (2 * max(self._columns.values()) + 1)
+        self.box = min(max(share, _LEAST_WIDTH), _MOST_WIDTH)
+        self.gap = min(max(share, _LEAST_WIDTH - 16), _PAGE // 3)
         self.places: dict[str, Place] = {}
         self._next_row: dict[int, int] = defaultdict(int)
         for id in sorted(ids, key=self._columns.__getitem__):
             self._place(id, 0, after)
-        self.width = max(x for x, _ in self.places.values()) + WIDTH + _GAP / 2
-        self.height = max(y for _, y in self.places.values()) + HEIGHT + _MARGIN
+        self.width = max(x for x, _ in self.places.values()) + self.box + _LOOP
+        self.height = max(y for _, y in self.places.values()) + _HEIGHT + _MARGIN
 
     def _place(self, id: str, row: int, after: dict[str, list[str]]) -> None:
         if id not in self.places:
             column = self._columns[id]
             row = max(row, self._next_row[column])
             self._next_row[column] = row + 1
-            self.places[id] = (2 + column * (WIDTH + _GAP), _MARGIN + row * _ROW)
+            self.places[id] = (2 + column * (self.box + self.gap), _MARGIN + row * _ROW)
             for following in after[id]:
                 self._place(following, row, after)
 
@@ -135,14 +144,17 @@ class _Grid:
         step = self._columns[target] - self._columns[source]
         (x, y), (_, to_y) = self.places[source], self.places[target]
         if step == 0:
-            x, y, to_y = x + WIDTH, y + 8 + lower, to_y + HEIGHT - 8 - lower
+            x, y, to_y = x + self.box, y + 8 + lower, to_y + _HEIGHT - 8 - lower
             return f"M{x} {y}C{x + 44} {y} {x + 44} {to_y} {x} {to_y}", (x + 52, (y + to_y) / 2)
         left, right = (source, target) if step > 0 else (target, source)
-        down = HEIGHT / 2 + (lower + 6 * (step < 0) if lower else 0 if step > 0 else -_BESIDE)
+        down = _HEIGHT / 2 + (lower + 6 * (step < 0) if lower else 0 if step > 0 else -_BESIDE)
         stops = [self.places[id] for id in (left, *self._lanes.get((left, right), ()), right)]
-        points = [(x + side, y + down) for x, y in stops for side in (0, WIDTH)][1:-1]
+        points = [(x + side, y + down) for x, y in stops for side in (0, self.box)][1:-1]
         (x, y), (to_x, to_y) = points[-2:]
-        label = ((x + to_x) / 2, to_y - 8)
+        # Where there is room, a line bends early and runs level under its label.
+        bend = x + self.gap // 2 if self.gap > _MOST_WIDTH else x
+        points[-1:-1] = [(bend, to_y)] if bend > x else []
+        label = ((bend + to_x) / 2, to_y - 8)
         points = points if step > 0 else points[::-1]
         curves = (f"C{(a + c) / 2} {b} {(a + c) / 2} {d} {c} {d}" for (a, b), (c, d) in pairwise(points))
         return f"M{points[0][0]} {points[0][1]}{''.join(curves)}", label

@@ -1,5 +1,6 @@
 """The topology of each experiment's most telling run, as JSON; and the words that its drawings share."""
 
+import json
 from collections.abc import Iterator
 
 import msgspec
@@ -15,7 +16,7 @@ def render(report: Report) -> str:
         for it, run in telling_runs(report)
     ]
     document = {"format": "achaos.topology", "version": 1, "topologies": shown}
-    return msgspec.json.format(msgspec.json.encode(document)).decode() + "\n"
+    return json.dumps(msgspec.to_builtins(document), indent=2) + "\n"  # ASCII, so safe in a terminal
 
 
 def telling_runs(report: Report) -> Iterator[tuple[ExperimentReport, RunReport]]:
