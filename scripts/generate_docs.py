@@ -67,6 +67,23 @@ RISKS = {
     ),
 }
 
+MAST = {
+    "1.1": "Disobey task specification",
+    "1.2": "Disobey role specification",
+    "1.3": "Step repetition",
+    "1.4": "Loss of conversation history",
+    "1.5": "Unaware of termination conditions",
+    "2.1": "Conversation reset",
+    "2.2": "Fail to ask for clarification",
+    "2.3": "Task derailment",
+    "2.4": "Information withholding",
+    "2.5": "Ignored other agent's input",
+    "2.6": "Reasoning-action mismatch",
+    "3.1": "Premature termination",
+    "3.2": "No or incomplete verification",
+    "3.3": "Incorrect verification",
+}
+
 
 def pages() -> dict[Path, str]:
     return {
@@ -110,8 +127,12 @@ def _coverage_page() -> str:
         COVERAGE_INTRO,
         _table(("Name", "What happens", "Tags"), listed),
     ]
-    for title, (prefix, risks) in RISKS.items():
-        tags = {f"{prefix}{number:02}": risk for number, risk in enumerate(risks.split("; "), 1)}
+    lists = {
+        title: {f"{prefix}{number:02}": risk for number, risk in enumerate(risks.split("; "), 1)}
+        for title, (prefix, risks) in RISKS.items()
+    }
+    lists["MAST: failure modes of multi-agent systems"] = {f"MAST:FM-{id}": mode for id, mode in MAST.items()}
+    for title, tags in lists.items():
         rows = (
             (f"{tag} {risk}", _code(each.name for each in experiments if tag in each.tags) or "Not covered")
             for tag, risk in tags.items()
