@@ -15,7 +15,7 @@ class Counters:
     def add(self, key: str, amount: float = 1) -> float:
         """The new total."""
         with self._lock:
-            total = self._upsert(key, amount, "value + excluded.value")
+            total = self._shared and self._upsert(key, amount, "value + excluded.value")
             self._values[key] = total = self._values.get(key, 0) + amount if total is None else total
             return total
 
@@ -26,6 +26,8 @@ class Counters:
                 self._values[key] = value if stored is None else stored
 
     def get(self, key: str) -> float | None:
+        if self._shared is None:
+            return self._values.get(key)
         with self._lock:
             stored = self._ask("SELECT value FROM counters WHERE key = ?", _stored(key))
             return self._values.get(key) if stored is None else stored

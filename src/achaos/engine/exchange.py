@@ -114,9 +114,12 @@ def is_watched(
     )
 
 
-def exchange(run: Run, call: Call, *, sent: bool = False) -> Exchange[Any]:
-    """With `sent`, the seam has recorded and made the call already, and the first step is its Forward."""
-    if not sent:
+def exchange(run: Run, call: Call, *, sent: bool = False, before: Decision | None = None) -> Exchange[Any]:
+    """With `sent`, the seam has recorded and made the call already, and the first step is its Forward.
+
+    With `before`, it has recorded the call and has that from `decide_at`.
+    """
+    if not sent and before is None:
         call.id = run.new_id()
         if run.breaker.can_trip and (reason := run.breaker.stop_reason):
             # The run is over, so this call is no part of its trace. No SDK retries a 400.
@@ -124,12 +127,13 @@ def exchange(run: Run, call: Call, *, sent: bool = False) -> Exchange[Any]:
         run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
     committed = False
     try:
-        before = None if sent else _decide(run, call, call.kind.call)
+        if not sent and before is None:
+            before = decide_at(run, call, call.kind.call)
         if before is not None:
             yield from _waits(before)
             if before.terminal is not None:
                 return _cut_short(run, call, before, None)
-        if call.aside and not sent and (aside := _decide(run, call, call.aside)):
+        if call.aside and not sent and (aside := decide_at(run, call, call.aside)):
             yield from _waits(aside)
             for message, injection in aside.sends:
                 yield Emit(message, injection)
@@ -143,7 +147,7 @@ def exchange(run: Run, call: Call, *, sent: bool = False) -> Exchange[Any]:
         if before is not None:
             yield from _repeats(run, call, before)
 
-        after = _decide(run, call, call.kind.reply_point, reply)
+        after = decide_at(run, call, call.kind.reply_point, reply)
         if after is not None:
             yield from _waits(after)
             if after.terminal is not None:
@@ -173,7 +177,7 @@ def _record_reply(run: Run, call: Call, payload: Any, facts: Mapping[str, Any]) 
         run.breaker.count_call(failed=facts["outcome"] not in ("ok", "cancelled"))
 
 
-def _decide(run: Run, call: Call, point: Point, reply: Reply | None = None) -> Decision | None:
+def decide_at(run: Run, call: Call, point: Point, reply: Reply | None = None) -> Decision | None:
     if not run.rules.matching(point, call.target, call.also):
         return None
 

@@ -18,6 +18,7 @@ from achaos.engine import claims, switch
 from achaos.engine.decision import Decision, Injection, Site
 from achaos.engine.rules import Rule
 from achaos.faults.base import Context
+from achaos.faults.trigger import After
 
 if TYPE_CHECKING:
     from achaos.engine.run import Run
@@ -97,7 +98,9 @@ class Injector:
     def _count(self, rule: Rule, site: Site) -> int:
         """Counts the call. Its number among those that the rule may hit, or 0 if it is not due."""
         run, trigger = self._run, rule.trigger
-        if self._is_spent(rule) or not self._gate_is_open(rule):
+        if trigger.max_injections is not None and self._fired(rule) >= trigger.max_injections:
+            return 0
+        if trigger.after is not None and not self._has_passed(trigger.after):
             return 0
         count = int(run.counters.add(_calls_key(rule.id, site.point, site.target)))
         if count <= trigger.after_calls:
@@ -111,7 +114,7 @@ class Injector:
         concerned = site.due is None or rule.id in site.due or rule.fault.remembers
         if not concerned or not self._admits(rule, site):
             return None
-        first, previous = self._recall(rule, site, content)
+        first, previous = self._recall(rule, site, content) if rule.fault.remembers else (None, None)
         number = self._count(rule, site) if site.due is None else site.due.get(rule.id)
         if not number:
             return None
@@ -129,21 +132,17 @@ class Injector:
             origin,
         )
 
-    def _is_spent(self, rule: Rule) -> bool:
-        most = rule.trigger.max_injections
-        return most is not None and (self._run.counters.get(f"{rule.id}\nfired") or 0) >= most
+    def _fired(self, rule: Rule) -> float:
+        return self._run.counters.get(f"{rule.id}\nfired") or 0
 
-    def _gate_is_open(self, rule: Rule) -> bool:
-        after = rule.trigger.after
-        if after is None:
-            return True
+    def _has_passed(self, after: After) -> bool:
         first_fired = self._run.counters.get(f"{after.fault}\nfirst")
         return first_fired is not None and time.time() >= first_fired + after.delay
 
     def _recall(
         self, rule: Rule, site: Site, content: Content | None
     ) -> tuple[Content | None, Content | None]:
-        if not rule.fault.remembers or content is None or not site.succeeded:
+        if content is None or not site.succeeded:
             return None, None
         key = (rule.id, site.point, site.target)
         earlier = self._remembered.pop(key, None)

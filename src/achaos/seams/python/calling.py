@@ -13,7 +13,7 @@ from achaos.core.effects import Answer, Corrupt, Effect, Fail, Hang, Replace, Re
 from achaos.core.events import AGENT, CONTROL, LLM, CallKind, Point
 from achaos.core.failures import ChaosTimeout, error_for
 from achaos.engine import active
-from achaos.engine.decision import Injection
+from achaos.engine.decision import Decision, Injection, shows_everything
 from achaos.engine.drivers import adrive, drive
 from achaos.engine.exchange import (
     SUCCEEDED,
@@ -21,6 +21,7 @@ from achaos.engine.exchange import (
     Ending,
     Exchange,
     Forward,
+    decide_at,
     exchange,
     is_watched,
     unanswered,
@@ -94,11 +95,14 @@ class Invocation:
             facts, self._model, also = {**facts, "model": model}, model, (model,)
         self.call = Call(kind, target, arguments, labels, facts, also)
 
-    def steps(self) -> Exchange[Returned]:
+    def steps(self, before: Decision | None = None) -> Exchange[Returned]:
+        return exchange(self.run, self._open_to_faults(), before=before)
+
+    def _open_to_faults(self) -> Call:
         self.call.refusal = self._refusal
         if self.call.kind is AGENT:
             self.call.handed_over = self._handoff_content
-        return exchange(self.run, self.call)
+        return self.call
 
     def _handoff_content(self) -> Content | None:
         """The arguments, but for the one that says who is called. A single one is seen as itself."""
@@ -163,11 +167,17 @@ class Invocation:
 
     def result(self) -> Any:
         run, call = self.run, self.call
-        if is_watched(run, call.kind, call.target, call.also):
+        kind, rules = call.kind, run.rules
+        if run.breaker.can_trip or rules.matching(kind.reply_point, call.target, call.also):
             return self._exchanged()
-        # Nothing can touch this call, so it is only recorded.
         call.id = run.new_id()
-        run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+        run.record(kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+        if rules.matching(kind.call, call.target, call.also):
+            before = decide_at(run, self._open_to_faults(), kind.call)
+            call.refusal = shows_everything  # or the two would wait for the cycle collector
+            if before is not None:
+                return self._exchanged(before)
+        # Nothing can touch this call now, so it is only recorded.
         token = active.origin.set(self._inside)
         try:
             value = self._instrument.function(*self._args, **self._kwargs)
@@ -185,8 +195,8 @@ class Invocation:
         run.record(call.kind.reply, call.target, value, self.facts(value), call.labels, call.id)
         return value
 
-    def _exchanged(self) -> Any:
-        steps = _UntilCoroutine(self.steps())
+    def _exchanged(self, before: Decision | None = None) -> Any:
+        steps = _UntilCoroutine(self.steps(before))
         try:
             ending = drive(steps, self._forward)  # type: ignore[arg-type]
         except _Stopped as stopped:

@@ -11,6 +11,7 @@ from achaos.core.events import AGENT, CONTROL, LLM, MEMORY, PAYMENT, TOOL, CallK
 from achaos.engine import presence
 from achaos.engine.active import OPEN, current
 from achaos.seams.python.instrument import Instrument
+from achaos.seams.python.shortcut import with_shortcut
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "__achaos_kind__"
@@ -78,21 +79,31 @@ def _wrapper_for(function: Any) -> Callable[[Any, Instrument], Callable[..., Any
 
 
 def _plain(function: Any, instrument: Instrument) -> Callable[..., Any]:
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if OPEN and (run := current()) is not None:
+    def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (run := current()) is not None:
             return instrument.invocation(run, args, kwargs).result()
+        return function(*args, **kwargs)
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if OPEN:
+            return general(args, kwargs)
         return function(*args, **kwargs) if kwargs else function(*args)
 
-    return wrapper
+    return with_shortcut(function, general) or wrapper
 
 
 def _coroutine(function: Any, instrument: Instrument) -> Callable[..., Any]:
+    def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (run := current()) is not None:
+            return instrument.invocation(run, args, kwargs).awaited_result()
+        return function(*args, **kwargs)
+
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if OPEN and (run := current()) is not None:
-            return await instrument.invocation(run, args, kwargs).awaited_result()
+        if OPEN:
+            return await general(args, kwargs)
         return await (function(*args, **kwargs) if kwargs else function(*args))
 
-    return wrapper
+    return with_shortcut(function, general) or wrapper
 
 
 def _generator(function: Any, instrument: Instrument) -> Callable[..., Any]:
