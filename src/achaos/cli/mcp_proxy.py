@@ -49,6 +49,9 @@ def mcp_proxy(
         ),
     ] = None,
     wrapped: Annotated[str | None, typer.Option(hidden=True)] = None,  # a mark that only `unwrap` reads
+    played: Annotated[
+        bool, typer.Option("--played", hidden=True)
+    ] = False,  # by the recording that --run replays
 ) -> None:
     """Put faults between an MCP client and its server.
 
@@ -57,6 +60,8 @@ def mcp_proxy(
       achaos mcp-proxy --faults rug-pull.yaml -- npx -y @modelcontextprotocol/server-everything
       achaos mcp-proxy --faults rug-pull.yaml --upstream http://127.0.0.1:3001/mcp
     """
+    if played:
+        raise typer.Exit(_relay_played(options, name or ""))
     if bool(command) == bool(upstream):
         raise UserError(
             "Name one server: a command after `--`, or a URL with --upstream. "
@@ -109,10 +114,29 @@ def _relay_stdio(options: ProxyOptions, command: list[str], name: str, url: str 
     server = started(command)
     try:
         with options.open_run(name, [url] if url else command) as listener:
-            StdioRelay(Session(listener.run, name), server).run()
+            session = Session(listener.run, name)
+            if (tape := listener.run.tape) is not None and tape.records:
+                from achaos.seams.mcp.taped import RecordingRelay
+
+                RecordingRelay(session, server, tape, name).run()
+            else:
+                StdioRelay(session, server).run()
     finally:
         code = server.stop()
     return code
+
+
+def _relay_played(options: ProxyOptions, name: str) -> int:
+    from achaos.seams.mcp.session import Session
+    from achaos.seams.mcp.stdio import StdioRelay
+    from achaos.seams.mcp.taped import StandIn
+
+    with options.open_run(name) as listener:
+        if listener.run.tape is None:
+            raise UserError("The replay that this proxy was to take part in has ended.")
+        server = StandIn(listener.run.tape, name)
+        StdioRelay(Session(listener.run, name), server).run()  # type: ignore[arg-type]
+    return server.stop()
 
 
 def _host_of(url: str) -> str:

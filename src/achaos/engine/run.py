@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from achaos.core.effects import Replace, Send
 from achaos.core.errors import UserError
@@ -15,7 +15,7 @@ from achaos.core.events import FAULT_DELIVERED, RUN_GAP, RUN_JOINED, RUN_LEFT, R
 from achaos.core.prices import cost_of
 from achaos.core.redaction import Redactor
 from achaos.core.trace import Trace
-from achaos.engine import store, switch
+from achaos.engine import store, switch, tape
 from achaos.engine.breaker import Breaker
 from achaos.engine.counters import Counters
 from achaos.engine.decision import Decision, Injection, Site
@@ -25,6 +25,9 @@ from achaos.engine.recorder import Recorder
 from achaos.engine.rules import Rule, Rulebook
 from achaos.faults.base import Fault
 from achaos.version import VERSION
+
+if TYPE_CHECKING:
+    from achaos.engine.tape.tape import Tape
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,12 @@ class Run:
         self._watched: set[tuple[str, tuple[Point, ...]]] = set()
         self._has_left = False
         self.error: BaseException | None = None  # what a target in this process raised
+        self.rules = Rulebook(())
+        self.tape: Tape | None = None  # while it is recorded or replayed
+        if options.shared and options.folder and os.path.exists(options.folder / tape.SETTINGS):
+            from achaos.engine.tape import tape as taping
+
+            self.tape = taping.Tape.joining(self, options.folder)
         switch.look()
         self.set_faults(plan.faults)
 
@@ -68,7 +77,7 @@ class Run:
 
     def set_faults(self, faults: Iterable[Fault]) -> None:
         """Swap the rules. One that keeps its id keeps its counts."""
-        self.rules = Rulebook(faults)
+        self.rules = Rulebook(faults, self.rules)
         self.record(RUN_JOINED, data=self.description())
         if self.options.folder is not None:
             self.recorder.flush()

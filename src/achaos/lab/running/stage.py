@@ -45,6 +45,10 @@ def staged(run: Run, experiment: Experiment, task: str | None) -> Iterator[dict[
         yield variables
 
 
+def _is_replayed(run: Run) -> bool:
+    return run.tape is not None and run.tape.replays
+
+
 def _proxied(name: str, server: Server, run: Run, beside: Path | None) -> dict[str, Any]:
     """The run's address is in `args`, because clients strip the environment."""
     server = server.model_copy(update={"env": expanded(server.env), "headers": expanded(server.headers)})
@@ -53,6 +57,8 @@ def _proxied(name: str, server: Server, run: Run, beside: Path | None) -> dict[s
     folder = str(run.options.folder)
     arguments = ["-P", "-m", "achaos", "mcp-proxy", "--run", folder, "--join", f"--name={name}"]
     variables = {**server.env, "ACHAOS_RUN": folder}
+    if _is_replayed(run):
+        return {"command": sys.executable, "args": [*arguments, "--played"], "env": variables}
     if server.url:
         arguments += ["--upstream", server.url, "--stdio"]
         variables |= {
@@ -73,7 +79,9 @@ def _model(stack: ExitStack, run: Run, model: Model, beside: Path | None) -> dic
     from achaos.worlds.model.server import scripted_model
 
     upstream = model.upstream
-    if upstream is None:
+    if _is_replayed(run):
+        upstream = upstream or "http://127.0.0.1"  # never contacted: it only names the host
+    elif upstream is None:
         script = model.script if isinstance(model.script, Script) else load_script(model.script, beside)
         upstream = stack.enter_context(scripted_model(script))
     return model_environment(

@@ -10,16 +10,20 @@ from typing import Any
 
 from achaos.core.errors import UserError
 from achaos.core.events import Event
+from achaos.core.paths import MISSING
 from achaos.engine.home import RUN_FILE, new_run_folder
 from achaos.engine.joining import inviting
 from achaos.engine.run import Run, RunOptions
 from achaos.engine.store import open_trace
+from achaos.engine.tape.recording import Recording
+from achaos.engine.tape.tape import Taping, taped
 from achaos.lab.experiment import Experiment
 from achaos.lab.judging import judge_run
 from achaos.lab.results import Phase, RunReport
 from achaos.lab.running.command import let_writers_leave, run_command
 from achaos.lab.running.function import bound, run_function, with_variables
 from achaos.lab.running.stage import needs_stage, staged
+from achaos.lab.running.taping import as_replayed, recording_of
 from achaos.lab.targets import Target
 
 _KEPT_FAILURES = 10  # by their number, when the user names no folder
@@ -35,6 +39,7 @@ class TrialOptions:
     redact: bool = True
     redact_patterns: tuple[str, ...] = ()
     attached: bool = False  # a command shares our terminal
+    taping: Taping | None = None  # for each chaos run
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,14 @@ class Trial:
     number: int
     folder: Path | None = None  # where it must be stored
     baseline: Path | None = None  # a stored baseline run, for probes that compare
+    taping: Taping | None = None  # instead of the options'
 
 
 @dataclass(frozen=True)
 class Tried:
     report: RunReport
     events: list[Event] | None = None
+    recording: Recording | None = None
 
 
 def check_target(experiment: Experiment) -> None:
@@ -75,17 +82,24 @@ def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tr
         folder = new_run_folder()
     if folder is not None and (folder / RUN_FILE).exists():
         raise UserError(f"{folder} already holds a run. Name a new folder.")
+    taping = trial.taping or (options.taping if trial.phase == "chaos" else None)
+    replayed = taping.replays if taping else None
+    number = replayed.header.number if replayed else trial.number
     run_options = RunOptions(
-        folder, has_processes, None, trial.number, options.dry_run, options.redact, options.redact_patterns
+        folder, has_processes, None, number, options.dry_run, options.redact, options.redact_patterns
     )
     with Run(experiment.plan(trial.phase), run_options) as run, ExitStack() as stack:
+        tape = stack.enter_context(taped(run, taping)) if taping else None
         output = _run_staged(run, experiment, options) if has_processes else _run_in_process(run, experiment)
         run.leave()
-        trace = run.trace()
+        trace, criteria = run.trace(), experiment.criteria
+        recording = recording_of(tape.entries(), trace, number) if tape and tape.records else None
+        if replayed and (judged := as_replayed(trace, criteria, replayed))[0] is not trace:
+            (trace, criteria), output = judged, MISSING
         baseline = stack.enter_context(open_trace(trial.baseline)) if trial.baseline else None
         report = judge_run(
             trace,
-            experiment.criteria,
+            criteria,
             trial.phase,
             baseline=baseline,
             output=output,
@@ -98,7 +112,7 @@ def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tr
         shutil.rmtree(folder, ignore_errors=True)
     elif folder is not None:
         report.location = str(folder)
-    return Tried(report, events)
+    return Tried(report, events, recording)
 
 
 def _run_in_process(run: Run, experiment: Experiment) -> Any:

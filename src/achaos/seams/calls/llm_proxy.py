@@ -5,17 +5,20 @@ from contextlib import AbstractContextManager
 from starlette.types import ASGIApp
 
 from achaos.engine.run import Run
-from achaos.seams.calls.model import model_call, watch_models
+from achaos.seams.calls.model import ModelCall, model_call, watch_models
 from achaos.seams.calls.reverse_proxy import reverse_proxy
+from achaos.seams.calls.taped import taped
 from achaos.seams.http.server import serving_in_thread
 from achaos.seams.http.upstream import Upstream
 
-_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
+KEY_VARIABLES = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
 
 
 def llm_app(run: Run, upstream: Upstream) -> ASGIApp:
     watch_models(run)
     limit = upstream.limits.max_message_bytes
+    if run.tape is not None:
+        return reverse_proxy(run, upstream, lambda request, _: taped(run, ModelCall(run, request, {}), limit))
     return reverse_proxy(run, upstream, lambda request, _: model_call(run, request, limit))
 
 
@@ -28,4 +31,4 @@ def proxied_model(run: Run, url: str) -> AbstractContextManager[str]:
 def model_environment(url: str, *, scripted: bool) -> dict[str, str]:
     """What points the providers' SDKs at `url`. A scripted model needs no key, so real ones are replaced."""
     addresses = {"ANTHROPIC_BASE_URL": url, "OPENAI_BASE_URL": f"{url}/v1", "GOOGLE_GEMINI_BASE_URL": url}
-    return addresses | dict.fromkeys(_KEY_VARIABLES if scripted else (), "scripted")
+    return addresses | dict.fromkeys(KEY_VARIABLES if scripted else (), "scripted")

@@ -19,7 +19,7 @@ Settled = tuple[Any, Mapping[str, Any]]  # the payload and the facts of a reply
 
 def is_quiet(run: Run, dialect: Dialect) -> bool:
     call = dialect.call
-    if not dialect.reads_bodies or dialect.request_is_edited:
+    if not dialect.reads_bodies or dialect.request_is_edited or run.tape is not None:
         return False
     return not (run.breaker.can_trip or is_watched(run, call.kind, call.target, call.also))
 

@@ -53,11 +53,35 @@ def _past_base(path: str, base: str) -> str:
     return path.removeprefix(base) if f"{path}/".startswith(f"{base}/") else path
 
 
+class _Played:
+    """A recorded reply, in the place of the upstream's."""
+
+    def __init__(self, played: Respond) -> None:
+        self.status, self.headers = played.status, http_headers.from_text(dict(played.headers))
+        self.length, self._unread = len(played.body), played.body
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    @property
+    def finished(self) -> bool:
+        return not self._unread
+
+    async def read(self) -> bytes:
+        body, self._unread = self._unread, b""
+        return body
+
+    read_some = read
+
+
 class _Driver:
     def __init__(self, steps: Steps[None], client: HttpExchange, upstream: Upstream, may_wait: bool) -> None:
         self._steps, self._client, self._upstream, self._may_wait = steps, client, upstream, may_wait
         self._stepping = threading.Lock()
-        self._reply: Reply | None = None
+        self._reply: Reply | _Played | None = None
         # The last chunk waits until the call is accounted for, or the client's next could pass a limit.
         self._last_chunk = b""
         self._relaying = False
@@ -125,14 +149,18 @@ class _Driver:
         return None
 
     @property
-    def _upstream_reply(self) -> Reply:
+    def _upstream_reply(self) -> "Reply | _Played":
         assert self._reply is not None
         return self._reply
 
     async def _forward(self, step: Forward) -> Head:
         request = step.request
         url = URL(f"{request.origin}{request.path}{'?' * bool(request.query)}{request.query}", encoded=True)
-        reply = await self._upstream.send(request.method, url, self._client.headers, request.body)
+        reply: Reply | _Played
+        if step.played is not None:
+            reply = _Played(step.played)
+        else:
+            reply = await self._upstream.send(request.method, url, self._client.headers, request.body)
         body = None
         if step.duplicate:
             with reply:

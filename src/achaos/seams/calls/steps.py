@@ -35,6 +35,7 @@ class Forward:
 
     request: HttpRequest
     duplicate: bool = False  # then read and discard its reply, and keep the earlier one
+    played: "Respond | None" = None  # then nothing is sent, and this stands for the upstream's reply
 
 
 class Read:

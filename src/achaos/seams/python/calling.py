@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import isawaitable
 from types import CoroutineType, SimpleNamespace
 from typing import Any
@@ -146,6 +146,11 @@ class Invocation:
             for name, value in ({names[0]: edited} if len(names) == 1 else vars(edited)).items():
                 args, kwargs = self._instrument.parameters.replaced(name, value, args, kwargs)
             self.run.delivered(step.carried)
+        if self.run.tape is not None:
+            from achaos.seams.python.taped import taped
+
+            function = partial(self._instrument.function, *args, **kwargs)
+            return self.inside(taped, self.run.tape, self.call, function)
         return self.inside(self._instrument.function, *args, **kwargs)
 
     def facts(self, value: Any) -> Mapping[str, Any]:

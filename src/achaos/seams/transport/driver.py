@@ -59,6 +59,12 @@ class _Driver:
             headers, body = http_headers.without(headers, _OF_THE_OLD_BODY), {"content": wanted.body}
         return self.library.Request(request.method, url, headers=headers, extensions=extensions, **body)
 
+    def _played(self, step: Forward) -> Any:
+        if (played := step.played) is None:
+            return None
+        stream = self.library.ByteStream(played.body)
+        return self.library.Response(played.status, headers=played.headers, stream=stream)
+
     def _head(self, response: Any, *, keep: bool = True) -> Head:
         head, coding = head_of(response.status_code, response.headers)
         decoded = response.is_closed or (bool(coding) and can_decode(self.library, coding))
@@ -142,7 +148,7 @@ class SyncDriver(_Driver):
             if error is not None:
                 raise error
             return None
-        response = self._inner.handle_request(self._outgoing(step.request))
+        response = self._played(step) or self._inner.handle_request(self._outgoing(step.request))
         head = self._head(response, keep=not step.duplicate)
         if step.duplicate:
             head.body = response.read()
@@ -207,7 +213,7 @@ class AsyncDriver(_Driver):
             if error is not None:
                 raise error
             return None
-        response = await self._inner.handle_async_request(self._outgoing(step.request))
+        response = self._played(step) or await self._inner.handle_async_request(self._outgoing(step.request))
         head = self._head(response, keep=not step.duplicate)
         if step.duplicate:
             head.body = await response.aread()

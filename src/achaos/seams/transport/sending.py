@@ -67,6 +67,10 @@ async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
 
 
 def _steps(run: Run, call: ModelCall | Steps[None], limit: int) -> Steps[None]:
+    if run.tape is not None:
+        from achaos.seams.calls.taped import taped
+
+        return taped(run, call, limit)
     return converse(run, call, limit) if isinstance(call, ModelCall) else call
 
 

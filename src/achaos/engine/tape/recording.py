@@ -1,0 +1,105 @@
+"""A recording, and its file: JSON Lines, a header and then one entry for each request."""
+
+import codecs
+from pathlib import Path
+from typing import Any, Final, Literal
+
+import msgspec
+
+from achaos.core import jsontext
+from achaos.core.errors import UserError
+from achaos.core.limits import run_limit, spelled
+
+FORMAT: Final = "achaos-recording"
+VERSION: Final = 1
+
+Seam = Literal["mcp", "http", "python"]
+# model: its reply depends on nothing but the request. lookup: a handshake or a list, which may be asked again.
+Role = Literal["call", "model", "lookup"]
+
+
+class Echo(msgspec.Struct, omit_defaults=True):
+    """An event that the far side itself recorded, such as a world's commit."""
+
+    kind: str
+    target: str = ""
+    payload: Any = None
+    data: dict[str, Any] = {}
+    labels: dict[str, str] = {}
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
+    seam: Seam
+    source: str  # the server, the host, or the sort of function
+    operation: str
+    request: Any = None
+    role: Role = "call"
+    reply: list[dict[str, Any]] = []  # its parts, as the seam wrote them
+    echoes: list[Echo] = []
+    began: float = 0.0
+    ended: float | None = None
+    lane: int = 0  # the thread that asked
+    redacted: bool = False  # something in the reply was masked
+
+    @property
+    def label(self) -> str:
+        return label_of(self.source, self.operation)
+
+
+class Header(msgspec.Struct):
+    format: str = FORMAT
+    version: int = VERSION
+    number: int = 0  # of the run, on which canaries and chance depend
+    entries: int = 0
+    wrappers: list[str] = []  # decorated functions that make calls of their own, and so are run
+    opening: list[Echo] = []
+
+
+class Recording(msgspec.Struct):
+    header: Header
+    entries: list[Entry]
+
+    def save(self, path: Path) -> None:
+        lines = (msgspec.structs.replace(self.header, entries=len(self.entries)), *self.entries)
+        try:
+            path.write_bytes(b"".join(jsontext.dumps(line) + b"\n" for line in lines))
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def label_of(source: str, operation: str) -> str:
+    return f"{operation} ({source})"
+
+
+def load(path: Path) -> Recording:
+    lines = [(number, line) for number, line in enumerate(_text_of(path).split("\n"), 1) if line.strip()]
+    first = jsontext.container_in(lines[0][1]) if lines else None
+    if not isinstance(first, dict) or first.get("format") != FORMAT:
+        raise UserError(f"{path} is not a recording.")
+    if first.get("version") != VERSION:
+        raise UserError(
+            f"{path} has version {first.get('version')}, and this achaos reads version {VERSION}."
+        )
+    parsed: list[Any] = []
+    for number, line in lines:
+        try:
+            parsed.append(msgspec.convert(jsontext.loads(line), Entry if parsed else Header))
+        except ValueError as error:
+            raise UserError(f"{path}, line {number}: {error}.") from None
+    header, *entries = parsed
+    if header.entries != len(entries):
+        raise UserError(f"{path} holds {len(entries)} entries, but its first line says {header.entries}.")
+    return Recording(header, entries)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        if path.stat().st_size > run_limit():
+            raise UserError(f"{path} is over {spelled(run_limit())} (ACHAOS_MAX_RUN).")
+        content = path.read_bytes()
+        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return content.decode("utf-16" if is_wide else "utf-8-sig").replace("\r", "\n").replace("\n\n", "\n")
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not a recording: it is neither UTF-8 nor UTF-16.") from None

@@ -1,0 +1,224 @@
+"""One process's part in recording or replaying a run. Seams find it at `run.tape`, which is otherwise None."""
+
+import itertools
+import os
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final
+
+import msgspec
+
+from achaos.core import jsontext
+from achaos.core.events import FAULT_FIRED
+from achaos.engine.tape import SETTINGS
+from achaos.engine.tape.matching import Differs, Renaming, varying_in
+from achaos.engine.tape.recording import Echo, Entry, Recording, Role, Seam, label_of
+
+if TYPE_CHECKING:
+    from achaos.engine.run import Run
+
+SERVED: Final = "replay.served"  # target: the entry's label; data: entry (its index). It shares the call's id
+LEFT: Final = "replay.left"  # the recording had no answer; payload: why
+_SPOOL = "tape.jsonl"
+
+
+@dataclass(frozen=True)
+class Taping:
+    """What a run is to do with recordings."""
+
+    records: bool = False
+    replays: Recording | None = None  # it answers everything, and nothing goes upstream
+    reuses: Recording | None = None  # it answers for the model, until a fault has fired
+
+
+class LeftRecording(Exception):
+    """The request is not in the recording, and the run knows. The agent is to be given this as an error."""
+
+
+class Tape:
+    def __init__(self, run: "Run", taping: Taping) -> None:
+        self._run = run
+        self.records, self.replays = taping.records, taping.replays is not None
+        source = taping.replays or taping.reuses
+        self.wrappers = frozenset(source.header.wrappers if source and self.replays else ())
+        self._entries = source.entries if source else []
+        self._by_operation: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+        for index, entry in enumerate(self._entries):
+            self._by_operation[entry.seam, entry.source, entry.operation].append(index)
+        self._renaming = Renaming(_given_out(self._entries))
+        self._taken: set[int] = set()
+        self._lock = threading.Lock()
+        self._keys = itertools.count()
+        self._spool = run.options.folder / _SPOOL if run.options.shared and run.options.folder else None
+        self._lines: list[bytes] = []
+
+    @classmethod
+    def joining(cls, run: "Run", folder: Path) -> "Tape":
+        said = jsontext.loads((folder / SETTINGS).read_bytes())
+        return cls(run, msgspec.convert(said, Taping))
+
+    def begin(self, seam: Seam, source: str, operation: str, request: Any, role: Role = "call") -> str:
+        """Record a request. Gives the key under which its reply is added."""
+        key = f"{self._run.writer}-{next(self._keys)}"
+        if self.records:
+            asked = self._masked(request)[0]
+            entry = Entry(seam, source, operation, asked, role, began=time.time(), lane=threading.get_ident())
+            self._write([key, entry])
+        return key
+
+    def add(self, key: str, part: dict[str, Any], *, ends: bool = True, redacted: bool = False) -> None:
+        if self.records:
+            part, masked = self._masked(part)
+            self._write([key, part, time.time() if ends else None, masked or redacted])
+
+    def entries(self) -> list[Entry]:
+        """What every process has recorded, in the order that it was asked."""
+        spooled = self._spool.read_bytes().split(b"\n")[:-1] if self._spool and self._spool.exists() else []
+        entries: dict[str, Entry] = {}
+        # Masked again, since this process may know a secret that another did not, or not yet.
+        for key, said, *more in filter(None, map(_parsed, (*self._lines, *spooled))):
+            if not more:
+                entries[key] = entry = msgspec.convert(said, Entry)
+                entry.request = self._masked(entry.request)[0]
+            elif known := entries.get(key):
+                part, masked = self._masked(said)
+                known.reply.append(part)
+                known.ended, known.redacted = known.ended or more[0], known.redacted or masked or more[1]
+        return sorted(entries.values(), key=lambda entry: entry.began)
+
+    def answer(
+        self, seam: Seam, source: str, operation: str, request: Any, call: str | None = None
+    ) -> list[dict[str, Any]] | None:
+        """The recorded reply's parts, or None if the request is to go upstream. Raises LeftRecording."""
+        candidates = self._by_operation.get((seam, source, operation), [])
+        if not self.replays and (not candidates or next(self._run.trace().select(FAULT_FIRED), None)):
+            return None
+        try:
+            with self._lock:
+                index = self._take(candidates, self._masked(request)[0])
+                entry = self._entries[index]
+                reply: list[dict[str, Any]] = self._renaming.applied(entry.reply)
+                echoes = [
+                    msgspec.structs.replace(each, payload=self._renaming.applied(each.payload))
+                    for each in entry.echoes
+                ]
+        except Differs as difference:
+            if not self.replays:
+                return None
+            raise self.leave(label_of(source, operation), str(difference)) from None
+        self._run.record(SERVED, entry.label, None, {"entry": index}, call=call)
+        self.echo(echoes)
+        return reply
+
+    def leave(self, where: str, why: str) -> LeftRecording:
+        self._run.record(LEFT, where, why)
+        self._run.note_gap(departure(where, why))
+        return LeftRecording(f"achaos: {departure(where, why)}.")
+
+    def echo(self, echoes: Iterable[Echo]) -> None:
+        for each in echoes:
+            self._run.record(each.kind, each.target, each.payload, each.data, each.labels)
+            self._run.recorder.flush()  # as a world stores a commit before it answers
+
+    def _take(self, candidates: list[int], request: Any) -> int:
+        """The first entry that fits, and that no process has used. A lookup's last one can be used again."""
+        difference: Differs | None = None
+        again: int | None = None
+        for index in candidates:
+            entry, known = self._entries[index], self._renaming
+            if index in self._taken and entry.role != "lookup":
+                continue
+            renaming = replace(known, ids=dict(known.ids), moments=dict(known.moments))
+            try:
+                renaming.compare(entry.request, request)
+            except Differs as error:
+                difference = difference or error
+                continue
+            if not self.replays and any(old != new for old, new in renaming.ids.items()):
+                continue  # a live server gave another id, which the model would have to see
+            self._taken.add(index)
+            if self._count(f"entry {index}") == 1:
+                self._agree_on(renaming)
+                return index
+            again = index if entry.role == "lookup" else None
+        if again is not None:
+            return again
+        raise difference or Differs(
+            "it was not called so often in the recording" if candidates else "the recording has no such call"
+        )
+
+    def _agree_on(self, renaming: Renaming) -> None:
+        """Ids stay one for one across processes too: a client may start its server anew for each call."""
+        for old, new in renaming.ids.items() - self._renaming.ids.items():
+            keys = (f"was {old}", f"is {new}", f"was {old}, is {new}")
+            if len({self._count(key) for key in keys}) > 1:
+                raise Differs("an id that was repeated in the recording is new now, or the other way round")
+        self._renaming = renaming
+
+    def _count(self, key: str) -> float:
+        return self._run.counters.add(f"\ntape {key}")
+
+    def _masked(self, value: Any) -> tuple[Any, bool]:
+        text = jsontext.dumps(value)
+        if not self._run.redactor.suspects(text):
+            return jsontext.loads(text), False
+        return self._run.redactor.value(jsontext.loads(text), sys.maxsize)[:2]
+
+    def _write(self, line: list[Any]) -> None:
+        text = jsontext.dumps(line)
+        if self._spool is None:
+            self._lines.append(text)
+            return
+        try:
+            with open(self._spool, "ab", buffering=0, opener=_privately) as spool:
+                spool.write(text + b"\n")
+        except OSError as error:
+            self.records = False
+            self._run.note_gap(f"the recording could not be written ({error.strerror})")
+
+
+@contextmanager
+def taped(run: "Run", taping: Taping) -> Iterator[Tape]:
+    """For the process that opened the run. Those that join it within the block take part too."""
+    folder = run.options.folder if run.options.shared else None
+    if folder is not None:
+        with open(folder / SETTINGS, "wb", opener=_privately) as settings:
+            settings.write(jsontext.dumps(taping))
+    run.tape = Tape(run, taping)
+    try:
+        run.tape.echo(taping.replays.header.opening if taping.replays else ())
+        yield run.tape
+    finally:
+        for name in (SETTINGS, _SPOOL) if folder else ():
+            Path(folder or "", name).unlink(missing_ok=True)
+
+
+def departure(where: str, why: str) -> str:
+    return f"the agent left the recording at {where}: {why}"
+
+
+def _privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        return jsontext.loads(line)
+    except ValueError:  # its writer was killed
+        return None
+
+
+def _given_out(entries: Iterable[Entry]) -> set[str]:
+    """The ids that first turn up in a reply."""
+    asked: set[str] = set()
+    given: set[str] = set()
+    for entry in entries:
+        asked.update(varying_in(entry.request))
+        given |= set(varying_in(entry.reply)) - asked
+    return given
