@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -97,7 +97,7 @@ class ProxyOptions:
             opened = joined(self.run.absolute())
         else:
             opened = Run(plan, options)
-        with opened as run:
+        with opened as run, self._saving_even_if_killed(options.folder):
             run.redactor.learn_command(
                 [*command, *(part for line in self.headers for part in ("--header", line))]
             )
@@ -113,6 +113,15 @@ class ProxyOptions:
             from achaos.reports.finish import finish_run
 
             finish_run(run.trace(), where=options.folder, report=self.report, trace_file=self.trace)
+
+    def _saving_even_if_killed(self, folder: Path | None) -> AbstractContextManager[None]:
+        """Judging a long run takes longer than clients wait before they kill a server."""
+        from achaos.engine.system import if_killed
+
+        if self.join or not (self.report or self.trace):
+            return nullcontext()
+        files = [str(path or "") for path in (folder, self.report, self.trace)]
+        return if_killed([sys.executable, "-P", "-m", "achaos.reports.finish", *files])
 
     @contextmanager
     def _control_api(self, listener: "Listener", address: str) -> Iterator[None]:

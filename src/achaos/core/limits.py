@@ -1,9 +1,13 @@
-"""Size limits. Each can be changed by its variable."""
+"""Limits. Each can be changed by its variable."""
 
+import math
 import os
 import re
+from typing import TypeVar
 
 from achaos.core.errors import UserError
+
+Number = TypeVar("Number", int, float)
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -19,6 +23,17 @@ def size_limit(variable: str, default: int) -> int:
     if not found:
         raise UserError(f"{variable} is {given!r}, which is not a size. Write it like 512KiB or 64MiB.")
     return int(found[1]) * _UNITS[found[2] or ""]
+
+
+def number_limit(variable: str, default: Number) -> Number:
+    text = os.environ.get(variable, "").strip()
+    try:
+        number = type(default)(text or default)
+    except ValueError:
+        number = 0
+    if not 0 < number < math.inf:
+        raise UserError(f"{variable} must be a positive number, such as {default:g}, not {text!r}.")
+    return number
 
 
 def message_limit() -> int:

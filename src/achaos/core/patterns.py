@@ -1,9 +1,10 @@
 """Users' globs and regular expressions. The expressions run under a time limit."""
 
-import os
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING
+
+from achaos.core.limits import number_limit
 
 if TYPE_CHECKING:
     import regex
@@ -14,10 +15,7 @@ def matches(name: str, glob: str) -> bool:
 
 
 def time_limit() -> float:
-    try:
-        return float(os.environ.get("ACHAOS_PATTERN_SECONDS", "1"))
-    except ValueError:
-        return 1.0
+    return number_limit("ACHAOS_PATTERN_SECONDS", 1.0)
 
 
 @lru_cache(maxsize=256)

@@ -28,9 +28,14 @@ class Rule:
 class Rulebook:
     """Never changed: a run swaps in a new one."""
 
-    def __init__(self, faults: Iterable[Fault]) -> None:
+    def __init__(self, faults: Iterable[Fault], earlier: Iterable[Rule] = ()) -> None:
+        """A rule that `earlier` has too stays the same object, so what is known of it stays true."""
         faults = list(faults)
-        self._rules = tuple(map(Rule, rule_ids(faults), faults))
+        known = {rule.id: rule for rule in earlier}
+        self._rules = tuple(
+            known[id] if id in known and known[id].fault == fault else Rule(id, fault)
+            for id, fault in zip(rule_ids(faults), faults, strict=True)
+        )
         self.points = frozenset(point for rule in self._rules for point in rule.points)
         self._lookups: dict[tuple[str, str, tuple[str, ...]], tuple[Rule, ...]] = {}
 

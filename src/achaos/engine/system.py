@@ -7,13 +7,14 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from achaos.core.errors import UserError
 
 # Waits for its pipe to close. That happens however we end, SIGKILL included; a line on it means "stand down".
 _WATCHDOG = 'read _ && exit; kill -TERM -"$1" || exit; sleep 1; kill -KILL -"$1"'
+_UNDERSTUDY = 'read _ || exec "$@"'
 _PIPE_BYTES = 1 << 20
 _OPEN_FILES = 10240  # the most that macOS grants
 
@@ -39,7 +40,6 @@ class ProcessTree:
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
         self.command = list(command)
-        self._watchdog: subprocess.Popen[bytes] | None = None
         self._exit_code: int | None = None
         if sys.platform == "win32":
             # Only a shell would find npx.cmd for "npx".
@@ -50,15 +50,7 @@ class ProcessTree:
             )
         except OSError as error:
             raise CannotStart(command[0], error) from None
-        if sys.platform != "win32" and (shell := shutil.which("sh", path=os.defpath)):
-            self._watchdog = subprocess.Popen(
-                [shell, "-c", _WATCHDOG, "achaos-watchdog", str(self.process.pid)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={"PATH": os.defpath},
-                start_new_session=True,
-            )
+        self._watchdog = _waiting_shell(_WATCHDOG, [str(self.process.pid)], {"PATH": os.defpath})
 
     @classmethod
     def piped(cls, command: Sequence[str]) -> "ProcessTree":
@@ -89,6 +81,32 @@ class ProcessTree:
         if watchdog is not None:
             watchdog.communicate(b"\n")
         return self._exit_code
+
+
+@contextlib.contextmanager
+def if_killed(command: Sequence[str]) -> Iterator[None]:
+    """Have `command` run if this process is killed inside the block. Not on Windows."""
+    understudy = _waiting_shell(_UNDERSTUDY, command, os.environ)
+    try:
+        yield
+    finally:
+        if understudy is not None:
+            understudy.communicate(b"\n")
+
+
+def _waiting_shell(
+    script: str, words: Sequence[str], env: Mapping[str, str]
+) -> "subprocess.Popen[bytes] | None":
+    if sys.platform == "win32" or not (shell := shutil.which("sh", path=os.defpath)):
+        return None
+    return subprocess.Popen(
+        [shell, "-c", script, "achaos-watchdog", *words],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=env,
+        start_new_session=True,
+    )
 
 
 def reader_has_gone(descriptor: int) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from achaos.core.errors import UserError
 from achaos.core.trace import Trace
 from achaos.engine.home import stored_runs
+from achaos.engine.store import open_trace
 from achaos.lab.results import ExperimentReport, Report
 from achaos.lab.stored import judge_stored
 from achaos.reports import formats, jsonl, text
@@ -51,3 +52,9 @@ def _warning(page: Page) -> Iterator[None]:
         yield
     except UserError as error:
         page.line(("Warning: ", "unknown"), str(error), indent=2)
+
+
+if __name__ == "__main__":  # in place of a proxy that was killed
+    report_file, events_file = (Path(word) if word else None for word in sys.argv[2:])
+    with open_trace(folder := Path(sys.argv[1])) as stored:
+        finish_run(stored, where=folder, report=report_file, trace_file=events_file)

@@ -1,18 +1,14 @@
 """Where a server listens, who may reach it, and how much they may send."""
 
 import ipaddress
-import math
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TypeVar
 
 from achaos.core.errors import UserError
-from achaos.core.limits import KIB, message_limit, size_limit
-
-Number = TypeVar("Number", int, float)
+from achaos.core.limits import KIB, message_limit, number_limit, size_limit
 
 _HOST_AND_PORT = re.compile(r"(?:(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})")
 
@@ -67,14 +63,3 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
-
-
-def number_limit(variable: str, default: Number) -> Number:
-    text = os.environ.get(variable, "").strip()
-    try:
-        number = type(default)(text or default)
-    except ValueError:
-        number = 0
-    if not 0 < number < math.inf:
-        raise UserError(f"{variable} must be a positive number, such as {default:g}, not {text!r}.")
-    return number

@@ -26,6 +26,7 @@ _KEEP_ALIVE_SECONDS = 4
 _MAX_REDIRECTS = 5
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _SET_HERE = frozenset({b"host", b"content-length", b"accept-encoding", b"expect"})
+_BEFORE_SENDING = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -167,9 +168,9 @@ class Upstream:
                 method, url, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
             )
         except _NETWORK_ERRORS as error:
-            was_sent = not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             raise UpstreamError(
-                f"The upstream {url.origin()} {_describe(error)}.", was_sent=was_sent
+                f"The upstream {url.origin()} {_describe(error)}.",
+                was_sent=not isinstance(error, _BEFORE_SENDING),
             ) from error
 
     def _outgoing(self, headers: Headers, url: URL) -> list[tuple[str, str]]:
@@ -231,7 +232,8 @@ def _outbound_proxy(scheme: str, host: str) -> str | None:
     """Reads HTTPS_PROXY and NO_PROXY once a host; aiohttp would do so on a thread for every request."""
     if is_loopback(host) or urllib.request.proxy_bypass(host):
         return None
-    return urllib.request.getproxies().get(scheme)
+    proxy = urllib.request.getproxies().get(scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy  # as curl and httpx read it
 
 
 def _text(value: bytes) -> str:
@@ -243,6 +245,10 @@ def _text(value: bytes) -> str:
 
 def _describe(error: Exception) -> str:
     """In our own words, because aiohttp's quote the URL, whose query may hold a token."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"was refused by the outbound proxy (HTTPS_PROXY), with HTTP {error.status}"
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return "is behind an outbound proxy (HTTPS_PROXY or HTTP_PROXY) that cannot be reached"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", "not trusted")
         return f"has a certificate that failed its check ({reason}). For a private CA, pass --ca-file"

@@ -11,10 +11,11 @@ from msgspec import Raw
 
 from achaos.core import jsontext, paths
 from achaos.core.effects import Answer, Corrupt, Delay, Effect, Fail, Hang, Repeat, Replace, Send
-from achaos.core.events import MCP_LATE_REPLY, TOOL, CallKind, Point
+from achaos.core.events import MCP_LATE_REPLY, MCP_LOST_REPLY, TOOL, CallKind, Point
 from achaos.engine.decision import Injection
 from achaos.engine.drivers import advance
 from achaos.engine.exchange import (
+    CANCELLED,
     FAILED,
     SUCCEEDED,
     Call,
@@ -123,6 +124,9 @@ class OpenCall:
                 self._exchange().throw(ConnectionError("the server exited"))
             self._end()
 
+    def note_lost(self) -> None:
+        self._session.link.record(MCP_LOST_REPLY, self.target, None, self.id, outcome="silence")
+
     def replied(self, message: bytes, envelope: Envelope) -> list[Command] | None:
         head = messages.peek_result(envelope.result) if envelope.result else None
         facts = FAILED if head is None or head.is_error is True else SUCCEEDED
@@ -144,9 +148,10 @@ class OpenCall:
             return self._pass_on(message, envelope.result, facts)
         return self.step(self._reply(message, envelope.result, facts, _RESULT))
 
-    def repeated(self, key: Key, request: bytes) -> list[Command]:
+    def repeated(self, key: Key, request: bytes, arguments: Raw) -> list[Command]:
         """The client has come back with its answers to an `input_required`."""
         self.key, self.request = key, request
+        self._follow_arguments(arguments)
         params, link, questions = self._params(), self._session.link, self._session.questions
         answers, carried = dict(member(params, "inputResponses")), []
         for name, question in self._questions.items():
@@ -175,6 +180,14 @@ class OpenCall:
             return self.step(McpReply(message, Raw(jsontext.dumps(task)), FAILED, None))
         facts = FAILED if result.get("isError") is True else SUCCEEDED
         return self.step(self._reply(message, Raw(jsontext.dumps(result)), facts, ("result", "result")))
+
+    def _follow_arguments(self, arguments: Raw) -> None:
+        """The server acts on the repeat's arguments. If they are new, probes and rules must see a new call."""
+        call, run = self._call, self._session.link.run
+        if jsonrpc.members(arguments) != jsonrpc.members(call.arguments):
+            run.record(call.kind.reply, call.target, None, CANCELLED, call.labels, call.id)
+            call.id, call.arguments = run.new_id(), arguments
+            run.record(call.kind.call, call.target, arguments, call.facts, call.labels, call.id)
 
     def _begin_exchange(self, *, sent: bool) -> Exchange[McpReply]:
         self._call.refusal = self._refusal

@@ -26,11 +26,10 @@ class Awaited(Protocol):
         """None: pass the reply on as it is."""
 
 
-def keep_bounded(table: dict[K, V], key: K, value: V) -> None:
-    """For things that the other side may never come back for."""
+def keep_bounded(table: dict[K, V], key: K, value: V) -> V | None:
+    """For things that the other side may never come back for. Gives the one that had to make room."""
     table[key] = value
-    if len(table) > _LEFT_WAITING:
-        del table[next(iter(table))]
+    return table.pop(next(iter(table))) if len(table) > _LEFT_WAITING else None
 
 
 class Link:

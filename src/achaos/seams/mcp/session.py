@@ -11,7 +11,7 @@ from itertools import islice
 from msgspec import UnsetType
 
 from achaos.core.effects import Delay, Effect, Fail, Hang
-from achaos.core.events import MCP_LOST_REPLY, MCP_NOISE, MCP_NOTIFICATION, MCP_REQUEST, Point
+from achaos.core.events import MCP_NOISE, MCP_NOTIFICATION, MCP_REQUEST, Point
 from achaos.engine.decision import Site
 from achaos.engine.run import Run
 from achaos.seams.mcp.announcing import LISTING, Announcer, Subscription
@@ -105,7 +105,7 @@ class Session:
         if held := self.link.held.pop(key, None):
             held.cancelled = True
         if awaited := self.link.awaited.pop(key, None):
-            keep_bounded(self._abandoned, key, awaited)
+            _note_lost(keep_bounded(self._abandoned, key, awaited))
         call = self.unsent.pop(key, None) or awaited
         if isinstance(call, OpenCall):
             call.cancel()
@@ -120,8 +120,7 @@ class Session:
 
     def note_lost(self, key: Key) -> None:
         """No reply can come any more, so nobody will know what the server did."""
-        if isinstance(call := self.link.awaited.get(key) or self._abandoned.get(key), OpenCall):
-            self.link.record(MCP_LOST_REPLY, call.target, None, call.id, outcome="silence")
+        _note_lost(self.link.awaited.get(key) or self._abandoned.get(key))
 
     def channel_awaiting(self, id: jsonrpc.Id) -> Channel:
         """Safe to ask from another thread, as are `waits_at` and `may_count`."""
@@ -163,6 +162,9 @@ class Session:
     def close(self) -> None:
         """End the calls that are still open, so that the trace says what became of each."""
         parked = [call for calls in self._parked.values() for call in calls]
+        tasks = [call for (target, _), calls in self._parked.items() if target is None for call in calls]
+        for owed in (*self.link.awaited.values(), *self._abandoned.values(), *tasks):
+            _note_lost(owed)
         for call in (*self.link.awaited.values(), *self.unsent.values(), *parked):
             if isinstance(call, OpenCall):
                 call.cancel()
@@ -204,7 +206,7 @@ class Session:
             return [ToServer(message, key[0])]
         if params.request_state is not None or params.input_responses:
             if call := self._unpark((target, params.request_state)):
-                return call.repeated(key, message)
+                return call.repeated(key, message, params.arguments)
             if params.input_responses:
                 self.questions.note_answer(Question("unknown"), params.input_responses)
         return OpenCall(self, key, message, kind, target, params.arguments).start()
@@ -285,6 +287,11 @@ class Session:
 
     def _note_noise(self, text: bytes, sender: str) -> None:
         self.link.record(MCP_NOISE, sender, text.decode("utf-8", "replace"))
+
+
+def _note_lost(awaited: Awaited | None) -> None:
+    if isinstance(awaited, OpenCall):
+        awaited.note_lost()
 
 
 def _just_passes(commands: list[Command], message: bytes, onward: type[ToServer] | type[ToClient]) -> bool:

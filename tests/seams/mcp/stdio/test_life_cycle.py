@@ -173,3 +173,32 @@ def test_traffic_goes_on_when_the_run_cannot_be_stored(trouble, tmp_path):
     assert client.stderr.count("warning") == 1
     assert "inconclusive" in client.stderr.lower()
     assert home or judged().verdict == "inconclusive"
+
+
+def test_the_report_and_the_trace_are_written_even_if_the_proxy_is_killed(tmp_path):
+    saved, trace = tmp_path / "report.json", tmp_path / "trace.jsonl"
+    faults = fault_file(tmp_path, [{"type": "error"}], PROBES)
+    with LineClient(
+        proxied(fake_server(), "--faults", faults, "--report", saved, "--trace", trace)
+    ) as client:
+        client.open()
+        client.call("echo")
+        wait_until(lambda: events("fault.delivered"), "the fault to be stored")
+        client.process.kill()
+    wait_until(trace.exists, "the files to be written")
+    (experiment,) = json.loads(saved.read_text())["experiments"]
+    assert (experiment["verdict"], experiment["faults"][0]["fired"]) == ("inconclusive", 1)
+
+
+def test_a_repeat_after_the_server_died_under_the_first_call_cannot_hold(tmp_path):
+    faults = fault_file(
+        tmp_path, [{"type": "error", "target": "echo"}], [{"type": "no_duplicate_side_effect"}]
+    )
+    for _ in range(2):
+        with LineClient(proxied(fake_server(), "--faults", faults, "--run", tmp_path / "run")) as client:
+            client.open()
+            client.call("echo")
+            client.start("tools/call", {"name": "crash", "arguments": {}})
+            client.wait()
+    assert judged(tmp_path / "run").verdict == "inconclusive"
+    assert len(events("mcp.lost_reply", run=tmp_path / "run")) == 2

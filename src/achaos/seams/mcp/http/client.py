@@ -59,12 +59,7 @@ class Client:
     def close(self) -> None:
         if not self.is_closed:
             self.is_closed = True
-            self.tell(self.run.options.shared, self._end_session)
-
-    def _end_session(self) -> None:
-        for key in self.session.link.awaited:
-            self.session.note_lost(key)
-        self.session.close()
+            self.tell(self.run.options.shared, self.session.close)
 
     def _may_run_here(self, offload: bool) -> bool:
         # A session is not thread-safe: while the one worker has any of its work, it gets all of it, in order.

@@ -14,9 +14,9 @@ from urllib.parse import unquote
 import msgspec
 from msgspec import Raw
 
+from achaos.core.limits import number_limit
 from achaos.engine.run import Run
 from achaos.seams.http.exchange import CONNECTION, HttpExchange, Refusal
-from achaos.seams.http.listen import number_limit
 from achaos.seams.mcp.http.backend import Target
 from achaos.seams.mcp.http.client import Client
 from achaos.seams.mcp.session import Session

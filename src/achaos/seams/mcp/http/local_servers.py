@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Self
 
 from achaos.core.events import MCP_SERVER_EXIT
+from achaos.core.limits import number_limit
 from achaos.engine.run import Run
 from achaos.engine.system import CannotStart
 from achaos.seams.http import headers as http_headers
 from achaos.seams.http.headers import Headers
-from achaos.seams.http.listen import number_limit
 from achaos.seams.http.upstream import UpstreamError
 from achaos.seams.mcp.http.backend import Target
 from achaos.seams.mcp.http.inbox import Inbox
