@@ -1,9 +1,12 @@
 """Writes the pages under docs/ that are made from the code. `make docs` runs it."""
 
 from collections.abc import Iterable
+from inspect import cleandoc
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
+from achaos.cli.reference import commands
 from achaos.engine.files import bundled, load_plan
 from achaos.engine.files.reference import CatalogEntry, fault_entries, probe_entries
 from achaos.lab.shelf import shelf
@@ -28,6 +31,13 @@ List probes under `probes` in a [fault file](fault-files.md). `achaos probes` pr
 `achaos probes TYPE` adds what one needs to see and the usual fix.
 
 {NOTATION}"""
+
+COMMANDS_INTRO = """\
+`achaos COMMAND --help` adds examples, and `achaos --install-completion` sets up your shell. Every command takes
+`--plugin MODULE` for [your own faults and probes](extending.md).
+
+A command that judges exits 0 if the hypothesis held, 1 on a weakness, 2 if it is inconclusive or the input is
+invalid, and 3 while it waits at an approval gate."""
 
 READY_INTRO = """\
 These ship in the package, so `achaos mcp-proxy --faults NAME` finds them from any folder. To adapt one, copy it
@@ -88,6 +98,7 @@ MAST = {
 def pages() -> dict[Path, str]:
     return {
         DOCS / "faults.md": _faults_page(),
+        DOCS / "commands.md": _commands_page(),
         DOCS / "probes.md": _probes_page(),
         DOCS / "coverage.md": _coverage_page(),
     }
@@ -115,6 +126,27 @@ def _probes_page() -> str:
         rows = ((f"`{each.type}`", each.summary, _parameters(each), each.outcome) for each in entries)
         parts += [f"## {group}", _table(("Type", "Holds when", "Parameters", "Outcome if broken"), rows)]
     return "\n\n".join(parts) + "\n"
+
+
+def _commands_page() -> str:
+    parts = ["# Commands", NOTICE, COMMANDS_INTRO]
+    for name, command in commands():
+        said = cleandoc(command.help).replace("\b\n", "").partition("\nExample")[0]
+        arguments = [
+            each.metavar or each.name.upper() for each in command.params if each.param_type_name == "argument"
+        ]
+        parts += [f"## {name}", f"`{' '.join(['achaos', name, '[OPTIONS]', *arguments])}`", said.strip()]
+        if options := [
+            each for each in command.params if each.param_type_name == "option" and not each.hidden
+        ]:
+            parts.append(_table(("Option", "Meaning", "Variable"), map(_option_row, options)))
+    return "\n\n".join(parts) + "\n"
+
+
+def _option_row(option: Any) -> tuple[str, ...]:
+    spelled = ", ".join(option.opts) + ("" if option.is_flag else f" {option.metavar or option.name.upper()}")
+    default = "" if option.is_flag or option.default in (None, "") else f" Default: `{option.default}`."
+    return f"`{spelled}`", f"{option.help or ''}{default}", f"`{option.envvar}`" if option.envvar else ""
 
 
 def _coverage_page() -> str:

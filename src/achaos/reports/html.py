@@ -12,7 +12,7 @@ from markupsafe import Markup
 from achaos.core import wording
 from achaos.core.printable import printable
 from achaos.lab.results import Report
-from achaos.reports import drawing, phrases
+from achaos.reports import coverage, drawing, phrases
 
 
 @cache
@@ -26,7 +26,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(drawing=drawing, phrases=phrases, wording=wording)
+    templates.globals.update(coverage=coverage, drawing=drawing, phrases=phrases, wording=wording)
     return templates
 
 
