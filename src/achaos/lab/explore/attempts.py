@@ -10,12 +10,15 @@ from achaos.core.patterns import matches
 from achaos.core.trace import Trace
 from achaos.engine.files import parse_fault
 from achaos.engine.plan import rule_ids
+from achaos.engine.tape.recording import Recording
+from achaos.engine.tape.tape import SERVED, Taping
 from achaos.lab.experiment import Experiment
 from achaos.lab.explore.moves import Placement, Plan
 from achaos.lab.explore.oracle import is_excused
 from achaos.lab.explore.path import Stop, path_of
 from achaos.lab.judging import judge_run
 from achaos.lab.results import FindingReport, RunReport
+from achaos.lab.running.taping import model_replies
 from achaos.lab.running.trial import Trial, TrialOptions, Tried
 from achaos.lab.running.workers import Workers
 from achaos.lab.targets import COMMAND_SECONDS, Target
@@ -55,6 +58,7 @@ class Attempt:
     delivered: frozenset[Placement]
     blamed: dict[str, FindingReport]  # by probe
     describes_tools: bool
+    recording: Recording | None = None
 
     @property
     def is_unanswered(self) -> bool:
@@ -76,6 +80,7 @@ class Attempts:
         self._started = time.monotonic()
         self._done: dict[tuple[Plan, int], Attempt] = {}
         self._clean_events: list[Event] = []
+        self._model_replies: Recording | None = None
         self._ahead: dict[tuple[Plan, int], Tried] = {}
 
     @property
@@ -110,6 +115,7 @@ class Attempts:
             self._done[key] = self._read(plan, tried)
             if key == ((), 0):
                 self._clean_events = tried.events or []
+                self._model_replies = tried.recording and model_replies(tried.recording, self._clean_events)
         return self._done[key]
 
     def _check_budget(self) -> None:
@@ -127,10 +133,14 @@ class Attempts:
         for position, tried in self._workers(experiments, jobs, self._options):
             self._ahead[keys[position]] = tried
             priced = (event for event in tried.events or () if event.kind in ("llm.response", USAGE))
-            self.cost += sum(event.data.get("cost") or 0 for event in priced)
+            reused = {event.call for event in tried.events or () if event.kind == SERVED}
+            self.cost += sum(event.data.get("cost") or 0 for event in priced if event.call not in reused)
 
     def _trial(self, plan: Plan, number: int) -> Trial:
-        return Trial("chaos" if plan else "baseline", number)
+        """The first clean run is recorded for its model's replies, and one that confirms a weakness for its bundle."""
+        records, reuses = bool(plan) == bool(number), self._model_replies if plan else None
+        taping = Taping(records, reuses=reuses) if records or reuses else None
+        return Trial("chaos" if plan else "baseline", number, taping=taping)
 
     def _read(self, plan: Plan, tried: Tried) -> Attempt:
         events, experiment = tried.events or [], self.under(plan)
@@ -155,6 +165,7 @@ class Attempts:
             frozenset(delivered),
             blamed,
             described,
+            tried.recording,
         )
 
     def _in_scope(self, call: Event) -> bool:

@@ -1,14 +1,20 @@
-"""A weakness as a folder: an experiment to commit as a regression test, and a short account."""
+"""A weakness as a folder: an experiment to commit as a regression test, a recording, and a short account."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from achaos.core.errors import UserError
 from achaos.core.redaction import Redactor
+from achaos.engine.tape.recording import Recording, load
 from achaos.lab.experiment import Experiment
+from achaos.lab.experiment_file import load_experiment
 from achaos.lab.experiment_writing import as_yaml
+from achaos.lab.explore.attempts import Attempt
 from achaos.lab.running.trial import folder_name
 
 EXPERIMENT = "experiment.yaml"
+RECORDING = "recording.jsonl"
 ACCOUNT = "README.md"
 
 
@@ -23,3 +29,22 @@ def new_bundle(out: Path, experiment: Experiment, redactor: Redactor) -> Path:
     except OSError as error:
         raise UserError(f"Cannot write {folder}: {error.strerror}.") from None
     return folder
+
+
+def add_recording(folder: Path, runs: Iterable[Attempt], probe: str) -> None:
+    """That of a run in which `probe` broke."""
+    if recording := next((run.recording for run in runs if run.recording and probe in run.blamed), None):
+        recording.save(folder / RECORDING)
+
+
+def opened(bundle: Path) -> tuple[Experiment, Recording]:
+    """As it is replayed: once, under its faults. Any file of the bundle names it too."""
+    folder = bundle.parent if bundle.is_file() else bundle
+    for name in (EXPERIMENT, RECORDING):
+        if not (folder / name).is_file():
+            raise UserError(
+                f"{bundle} is not a bundle: there is no {folder / name}. "
+                "`achaos explore` and `achaos run --record` write bundles."
+            )
+    experiment = load_experiment(folder / EXPERIMENT)
+    return replace(experiment, runs=1, baseline=False, require_confidence=False), load(folder / RECORDING)

@@ -173,7 +173,7 @@ class Invocation:
     def result(self) -> Any:
         run, call = self.run, self.call
         kind, rules = call.kind, run.rules
-        if run.breaker.can_trip or rules.matching(kind.reply_point, call.target, call.also):
+        if run.breaker.can_trip or run.tape or rules.matching(kind.reply_point, call.target, call.also):
             return self._exchanged()
         call.id = run.new_id()
         run.record(kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
