@@ -9,6 +9,7 @@ from typing import Any
 
 from achaos.core import payments
 from achaos.core.events import (
+    LLM,
     LOG,
     OUTPUT,
     RUN_GAP,
@@ -110,16 +111,18 @@ def _number_from_zero(entries: Sequence[Entry]) -> None:
         entry.lane = lanes.setdefault(entry.lane, len(lanes))
 
 
-def model_replies(recording: Recording) -> Recording:
+def model_replies(recording: Recording, events: Sequence[Event]) -> Recording | None:
     """Those that can stand for a live model's: whole, unaltered and, if a function gave them, paid for."""
+
+    if any(event.kind == LLM.reply and event.data.get("outcome", "ok") != "ok" for event in events):
+        return None
 
     def is_sound(entry: Entry) -> bool:
         last = entry.reply[-1] if entry.reply else {}
         return not entry.redacted and bool(last.get("billed") or last.get("status") == 200)
 
-    return Recording(
-        Header(), [each for each in recording.entries if each.role == "model" and is_sound(each)]
-    )
+    sound = [each for each in recording.entries if each.role == "model" and is_sound(each)]
+    return Recording(Header(), sound) if sound else None
 
 
 def as_replayed(trace: Trace, criteria: Criteria, recording: Recording) -> tuple[Trace, Criteria]:
