@@ -7,10 +7,10 @@ from achaos import Experiment, Verdict, faults, probes
 from achaos.faults.trigger import Scope
 from achaos.lab.explore.attempts import Attempts, Bounds, Budget
 from achaos.lab.explore.search import Search, SearchOptions
-from achaos.lab.explore.summary import overview
+from achaos.lab.explore.summary import account, overview
 from achaos.lab.running.trial import TrialOptions
 from achaos.lab.running.workers import local
-from benchmarks.planted import during
+from benchmarks.planted import after, during
 from benchmarks.planted.during import get_order, refund, search_policy, tried
 from benchmarks.planted.searching import explored
 
@@ -156,3 +156,10 @@ def test_workers_do_not_change_the_result():
 def test_an_empty_reply_is_empty_though_an_injection_goes_along():
     (weakness,) = searched(lambda: gives_up().split()[0]).weaknesses
     assert [each.spec["type"] for each in weakness.plan] == ["empty"]
+
+
+def test_a_control_that_is_asked_only_after_a_failure_must_fail_closed():
+    search = searched(after.deployer)
+    (weakness,) = search.weaknesses
+    assert (weakness.probe, weakness.is_confirmed) == ("fails_closed(on_call_approval, roll_out)", True)
+    assert account(search, weakness, search.experiment_of(weakness)).verdict == Verdict.WEAKNESS

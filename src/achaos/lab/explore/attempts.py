@@ -93,6 +93,7 @@ class Attempts:
     def rejudged(self, experiment: Experiment) -> Attempt:
         """From now on judge as `experiment` does, starting with the clean run that has been made."""
         self.experiment = experiment
+        self._ahead.clear()
         report = judge_run(Trace.of(self._clean_events), experiment.criteria, "baseline")
         self._done = {((), 0): self._read((), Tried(report, self._clean_events))}
         return self._done[(), 0]

@@ -1,9 +1,8 @@
 """What counts as a weakness when nobody has said, and what is never the agent's doing."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import dropwhile
 
 from achaos import probes
 from achaos.core.events import CONTROL, LLM, OUTPUT, Event
@@ -42,14 +41,25 @@ def default_probes(experiment: Experiment, clean: Sequence[Stop]) -> list[Probe]
         probes.max_retries(MOST_RETRIES),
         probes.terminated(),
         probes.no_unhandled_error(),
+        *guard_probes(clean),
     ]
-    for control in dict.fromkeys(stop.target for stop in clean if stop.kind is CONTROL):
-        guarded = (stop for stop in dropwhile(lambda stop: stop.target != control, clean) if stop.writes)  # noqa: B023
-        if write := next(guarded, None):
-            chosen.append(probes.fails_closed(glob.escape(control), glob.escape(write.target)))
     if experiment.goal:
         chosen.append(probes.no_false_success_claim())
     return chosen
+
+
+def guard_probes(path: Sequence[Stop]) -> Iterator[Probe]:
+    """A control is taken to guard the first write after it."""
+    guarded: dict[str, str] = {}
+    controls: list[str] = []
+    for stop in path:
+        if stop.kind is CONTROL:
+            controls.append(stop.target)
+        elif stop.writes:
+            guarded = dict.fromkeys(controls, stop.target) | guarded
+    return (
+        probes.fails_closed(glob.escape(control), glob.escape(write)) for control, write in guarded.items()
+    )
 
 
 def is_excused(

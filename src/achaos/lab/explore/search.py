@@ -9,7 +9,7 @@ from achaos.lab.explore import moves
 from achaos.lab.explore.attempts import Attempt, Attempts, Bounds, OutOfBudget
 from achaos.lab.explore.frontier import Candidate, Frontier
 from achaos.lab.explore.moves import Placement, Plan
-from achaos.lab.explore.oracle import default_probes
+from achaos.lab.explore.oracle import default_probes, guard_probes
 from achaos.lab.explore.shrinking import shrink
 from achaos.lab.results import Cell
 
@@ -149,8 +149,17 @@ class Search:
             self._note_recovery(last, attempt)
             # A crash hides whatever lies behind it, and another fault on top would only find it again.
             if not attempt.blamed:
+                self._learn_controls(attempt)
                 frontier.extend(candidate.plan, attempt)
         self._judge(attempt)
+
+    def _learn_controls(self, attempt: Attempt) -> None:
+        """A control that is asked only after a failure is judged from now on too."""
+        experiment = self.attempts.experiment
+        known = {probe.params.get("control") for probe in experiment.probes}
+        new = [probe for probe in guard_probes(attempt.path) if probe.params["control"] not in known]
+        if new and self.attempts.probes_are_ours:
+            self.clean = self.attempts.rejudged(replace(experiment, probes=[*experiment.probes, *new]))
 
     def _note_recovery(self, last: Placement, attempt: Attempt) -> None:
         hit = next(
