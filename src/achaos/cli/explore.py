@@ -10,6 +10,7 @@ import typer
 from achaos.cli.option_groups import with_option_groups
 from achaos.cli.run import Jobs, Seed
 from achaos.cli.run_options import AgentOptions, ResultOptions, progress, until_interrupted
+from achaos.cli.spreading import ClusterOption, ShardOption, share_of, unspread, workers_for
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def explore(
     ),
     seed: Seed = None,
     jobs: Jobs = 1,
+    shard: ShardOption = None,
+    cluster: ClusterOption = None,
 ) -> None:
     """Find weaknesses without being told where, and shrink each to a regression test. Exits 1 if there is one.
 
@@ -52,25 +55,32 @@ def explore(
     from achaos.lab.explore.summary import overview
     from achaos.lab.results import Report
     from achaos.lab.running.trial import check_target
-    from achaos.lab.running.workers import local
+    from achaos.lab.shards import ShardReport, shard_of
 
     if results.dry_run or results.run or results.traces or results.badge or results.min_score is not None:
         raise UserError("A search takes no --dry-run, --run, --traces, --badge or --min-score.")
     experiment = agent.applied(_experiment(source, agent), context.obj)
     experiment.seed = experiment.seed if seed is None else seed
-    experiment.reproduce = results.command_line(sys.argv[1:])
+    experiment.reproduce = results.command_line(unspread(sys.argv[1:]))
     check_target(experiment)
     if max_cost is not None and not experiment.prices:
         raise UserError("--max-cost needs `prices` in the experiment's file.")
-    attempts = Attempts(
-        experiment, Budget(budget, max_seconds, max_cost), local(jobs), results.trial_options()
-    )
-    search = Search(attempts, SearchOptions(depth, Bounds(tuple(only or ()), tuple(exclude or ())), jobs))
-    with until_interrupted(), progress(budget) as advance:
-        attempts.on_run = lambda: advance(f"{len(search.weaknesses)} found")
-        search.run()
-    found = _bundled(search, out, results)
+    share, bounds = share_of(shard), Bounds(tuple(only or ()), tuple(exclude or ()))
+    ours = (share.index, share.count) if share else (0, 1)
+    with workers_for(jobs, cluster) as (workers, width):
+        attempts = Attempts(
+            experiment, Budget(budget, max_seconds, max_cost), workers, results.trial_options()
+        )
+        search = Search(attempts, SearchOptions(depth, bounds, width, ours))
+        with until_interrupted(), progress(budget) as advance:
+            attempts.on_run = lambda: advance(f"{len(search.weaknesses)} found")
+            search.run()
+        found = _bundled(search, out, results)
     report = Report(experiments=[overview(search, [each.name for each in found]), *found])
+    if share:
+        report = ShardReport(
+            experiments=report.experiments, shard=shard_of(share, [experiment], depth, bounds)
+        )
     results.publish(report)
     raise typer.Exit(report.exit_code)
 

@@ -39,8 +39,15 @@ def report(
     output: Output = None,
     traces: Annotated[bool, typer.Option("--traces", help="Put every event into a JSON report.")] = False,
     otel: Annotated[bool, typer.Option("--otel", help="Also send it as OpenTelemetry spans.")] = False,
+    report_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For a benchmark's shards: write its reports here.")
+    ] = None,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit by the verdict, as `run` does.")
+    ] = False,
+    min_score: MinScore = None,
 ) -> None:
-    """Show what happened in a run, and the verdict.
+    """Show what happened in a run, and the verdict. The reports of shards are merged.
 
     Example: achaos report -o report.html
     """
@@ -50,17 +57,34 @@ def report(
     format = _chosen(format, output)
     paths = runs or [latest_run() if traces or format in formats.TRACE_RENDERERS else kept.latest()]
     _refuse_to_overwrite(output, paths)
+    is_judging, code = exit_code or min_score is not None, 0
     if format in formats.TRACE_RENDERERS:
+        if is_judging or report_dir:
+            raise UserError(f"The {format} format holds no verdict. Choose another.")
         if len(paths) > 1:
             raise UserError(f"The {format} format holds one run, and {len(paths)} were named.")
         with opening.opened_trace(paths[0]) as trace:
             _put(import_module(f"achaos.reports.{formats.TRACE_RENDERERS[format]}").lines(trace), output)
     else:
-        _show(opening.load_report(paths, traces=traces), format, output)
+        loaded = opening.load_report(paths, traces=traces)
+        if report_dir:
+            _save_benchmark(loaded, report_dir)
+        _show(loaded, format, output)
+        code = exit_code_of(loaded, min_score) if is_judging else 0
     if otel:
         from achaos.reports.otel import export
 
         export(opening.load_report(paths))
+    raise typer.Exit(code)
+
+
+def _save_benchmark(report: "Report", folder: Path) -> None:
+    from achaos.lab.benchmark import BenchmarkReport
+    from achaos.reports import benchmark
+
+    if not isinstance(report, BenchmarkReport):
+        raise UserError("--report-dir needs the shards of one benchmark, and nothing else.")
+    benchmark.save(report, folder)
 
 
 def check(

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from msgspec import Struct
+
 from achaos.core.events import Event
 from achaos.core.paths import MISSING
 from achaos.core.redaction import Redactor
 from achaos.core.trace import Trace
 from achaos.engine.active import suspended
 from achaos.lab.moments import short
-from achaos.lab.results import FindingReport, Phase, Role, RunReport
+from achaos.lab.results import FindingReport, Phase, ProbeReport, Role, RunReport
 from achaos.lab.survey import survey
 from achaos.lab.timeline import Timeline
 from achaos.probes.base import Context, Probe
@@ -18,6 +20,14 @@ from achaos.probes.finding import WEIGHTS, Finding, RunOutcome, unknown
 from achaos.probes.reading import ending
 
 _NOT_JUDGED = {"not_started": "the agent never started", "interrupted": "the run was interrupted"}
+
+
+class Rubric(Struct, kw_only=True):
+    """Criteria as plain data: enough to add runs up, but not to judge one."""
+
+    probes: dict[Phase, list[ProbeReport]]  # with no name and no counts yet
+    confidence: float
+    require_confidence: bool
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,27 @@ class Criteria:
         yield from (("steady", probe) for probe in self.probes)
         yield from (("detection", probe) for probe in self.detection if phase == "chaos")
         yield from (("goal", probe) for probe in self.goal)
+
+    def rubric(self) -> Rubric:
+        return Rubric(
+            probes={"baseline": self._blanks("baseline"), "chaos": self._blanks("chaos")},
+            confidence=self.confidence,
+            require_confidence=self.require_confidence,
+        )
+
+    def _blanks(self, phase: Phase) -> list[ProbeReport]:
+        return [
+            ProbeReport(
+                name="",
+                type=probe.type,
+                phase=phase,
+                role=role,
+                threshold=self.pass_rate if probe.min_pass_rate is None else probe.min_pass_rate,
+                outcome=probe.kind.outcome,
+                fix=probe.kind.fix,
+            )
+            for role, probe in self.asked_in(phase)
+        ]
 
 
 def judge_run(

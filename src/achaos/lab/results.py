@@ -211,6 +211,7 @@ class Exploration(Struct, kw_only=True):
     faults: list[str] = []
     calls: list[CoverageRow] = []
     never_recovered: list[str] = []
+    recovered: list[str] = []
 
 
 class ExperimentReport(Struct, kw_only=True):

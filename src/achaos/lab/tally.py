@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from achaos.lab import verdict
-from achaos.lab.judging import Criteria
+from achaos.lab.judging import Criteria, Rubric
 from achaos.lab.moments import short
 from achaos.lab.results import (
     ExperimentReport,
@@ -28,8 +30,9 @@ _PHASES: tuple[Phase, ...] = ("baseline", "chaos")
 class Tally:
     """`keep` is how many failing runs stay in the report; None keeps every run."""
 
-    def __init__(self, criteria: Criteria, keep: int | None = 10) -> None:
-        self._criteria, self._keep = criteria, keep
+    def __init__(self, criteria: Criteria | Rubric, keep: int | None = 10) -> None:
+        self._rubric = criteria.rubric() if isinstance(criteria, Criteria) else criteria
+        self._keep = keep
         self._phases = {phase: PhaseReport() for phase in _PHASES}
         self._probes: dict[tuple[Phase, int], ProbeReport] = {}
         self._worst: dict[tuple[Phase, int], tuple[tuple[int, bool, int], RunReport]] = {}
@@ -80,12 +83,12 @@ class Tally:
             hypothesis=short(hypothesis, 2000),
             tags=list(tags),
             seed=seed,
-            confidence=self._criteria.confidence,
+            confidence=self._rubric.confidence,
             dry_run=self._dry_run,
             baseline=self._phases["baseline"],
             chaos=self._phases["chaos"],
             faults=[verdict.with_note(fault, self._traffic) for fault in self._faults.values()],
-            probes=[verdict.rated(probe, self._criteria) for probe in probes],
+            probes=[verdict.rated(probe, self._rubric) for probe in probes],
             traffic=self._traffic,
             notes=list(self._notes),
             reproduce=short(reproduce, 32_000),
@@ -105,16 +108,7 @@ class Tally:
     def _add_finding(self, run: RunReport, position: int, finding: FindingReport, faulted: bool) -> None:
         key = (run.phase, position)
         if key not in self._probes:
-            role, asked = list(self._criteria.asked_in(run.phase))[position]
-            self._probes[key] = ProbeReport(
-                name=finding.probe,
-                type=asked.type,
-                phase=run.phase,
-                role=role,
-                threshold=self._criteria.pass_rate if asked.min_pass_rate is None else asked.min_pass_rate,
-                outcome=asked.kind.outcome,
-                fix=asked.kind.fix,
-            )
+            self._probes[key] = replace(self._rubric.probes[run.phase][position], name=finding.probe)
         probe = self._probes[key]
         probe.runs += 1
         probe.passes += finding.status == "held"

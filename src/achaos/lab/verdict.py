@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from achaos.core.errors import did_you_mean
 from achaos.core.patterns import matches
 from achaos.core.wording import counted, listing, percent, times
-from achaos.lab.judging import Criteria
+from achaos.lab.judging import Criteria, Rubric
 from achaos.lab.results import ExperimentReport, FaultReport, ProbeReport, Traffic, Verdict
 from achaos.lab.statistics import is_settled, runs_needed, wilson_interval
 
@@ -17,7 +17,7 @@ _TARGETS_AT = {"mcp.tools": "tool.describe", "mcp.server_request": "tool.call"}
 _NEVER_LISTED = "the client never listed the tools again, so it never saw the change."
 
 
-def rated(counts: ProbeReport, criteria: Criteria) -> ProbeReport:
+def rated(counts: ProbeReport, criteria: Criteria | Rubric) -> ProbeReport:
     """With its interval and its status."""
     low, high = wilson_interval(counts.passes, counts.runs, criteria.confidence)
     probe = replace(counts, interval=(round(low, 6), round(high, 6)))

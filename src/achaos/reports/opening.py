@@ -23,16 +23,21 @@ _LOOK_AHEAD = 64 * 1024
 
 def load_report(paths: Sequence[Path], *, traces: bool = False) -> Report:
     """One report of them all. With `traces`, runs bring their events along."""
-    experiments = []
+    reports = []
     for path in (found for named in paths for found in _sources(named, traces)):
         with opened(path) as source:
             if isinstance(source, Report):
-                experiments += source.experiments
+                reports.append(source)
                 continue
-            experiments.append(judge_stored(source, where=path))
+            judged = judge_stored(source, where=path)
+            reports.append(Report(experiments=[judged]))
             if traces:
-                experiments[-1].runs[0].events = [jsonl.event_record(event) for event in source.select()]
-    return Report(experiments=experiments)
+                judged.runs[0].events = [jsonl.event_record(event) for event in source.select()]
+    if all(type(report) is Report for report in reports):
+        return Report(experiments=[each for report in reports for each in report.experiments])
+    from achaos.lab.merging import merged
+
+    return merged(reports)
 
 
 def _sources(path: Path, traces: bool) -> list[Path]:

@@ -14,7 +14,7 @@ from achaos.lab.results import Cell, CoverageRow
 _NEW_PATH = 2.5  # code that runs only after a failure is the least tested
 _OLD_PATH = -8.0  # a call that has been seen before, reached after a fault: only hidden state could differ
 _DEPTH = -0.5
-_WORST_FIRST: tuple[Cell, ...] = ("weakness", "unknown", "held", "no-effect", "untried")
+WORST_FIRST: tuple[Cell, ...] = ("weakness", "unknown", "held", "no-effect", "untried")
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Frontier:
     def note(self, candidate: Candidate, cell: Cell) -> None:
         move = candidate.plan[-1].move
         if move is not None and (row := self._rows.get(candidate.place)):
-            row.cells[move.name] = min(cell, row.cells.get(move.name, cell), key=_WORST_FIRST.index)
+            row.cells[move.name] = min(cell, row.cells.get(move.name, cell), key=WORST_FIRST.index)
 
     def coverage(self) -> list[CoverageRow]:
         return list(self._rows.values())

@@ -30,6 +30,7 @@ def overview(search: Search, found: Iterable[str]) -> ExperimentReport:
         faults=[name for name in COLUMNS if any(name in row.cells for row in rows)],
         calls=rows,
         never_recovered=[target for target, recovered in search.recovered.items() if not recovered],
+        recovered=[target for target, recovered in search.recovered.items() if recovered],
     )
     verdict, reason = _verdict(search, exploration)
     doubtful = [each for each in search.weaknesses if not each.is_confirmed]
