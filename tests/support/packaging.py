@@ -59,12 +59,13 @@ def git_url(parent):
     return f"git+{folder.as_uri()}"
 
 
-def install(folder, *requirements):
+def install(folder, *requirements, locked=True):
     """Make an environment with `requirements` and their dependencies; return its scripts folder."""
+    versions = ["-c", LOCK_FILE] if locked else []
 
     def make():
         _run(find_uv_bin(), "venv", "--python", sys.executable, folder)
-        _run(find_uv_bin(), "pip", "install", "--python", folder, "-c", LOCK_FILE, *requirements)
+        _run(find_uv_bin(), "pip", "install", "--python", folder, *versions, *requirements)
 
     _once(folder, make)
     return folder / SCRIPTS_FOLDER

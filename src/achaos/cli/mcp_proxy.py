@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -75,7 +76,7 @@ def mcp_proxy(
     elif command:
         raise typer.Exit(_relay_stdio(options, command, name))
     else:
-        raise typer.Exit(_relay_stdio(options, _bridge(options, upstream, ca_file), name, upstream))
+        raise typer.Exit(_relay_stdio(options, bridge(upstream, options.headers, ca_file), name, upstream))
 
 
 def _serve_http(
@@ -98,11 +99,11 @@ def _serve_http(
         serve(app, address, name="mcp-proxy", path=PATH, resources=proxy)
 
 
-def _bridge(options: ProxyOptions, url: str | None, ca_file: Path | None) -> list[str]:
+def bridge(url: str | None, headers: Sequence[str], ca_file: Path | None) -> list[str]:
     """The command of a stdio server that stands for the HTTP one."""
     from achaos.seams.mcp.http import BRIDGE_SETTINGS
 
-    settings = {"url": url, "headers": options.headers, "ca_file": ca_file}
+    settings = {"url": url, "headers": headers, "ca_file": ca_file}
     os.environ[BRIDGE_SETTINGS] = json.dumps(settings, default=str)
     return [sys.executable, "-P", "-m", "achaos.seams.mcp.http.bridge"]
 

@@ -72,6 +72,15 @@ def dumps(value: Any, *, sort: bool = False) -> bytes:
         return encode(_encodable(value))
 
 
+def indented(value: Any) -> str:
+    """As a file that people read holds it."""
+    compact = dumps(value)
+    try:
+        return msgspec.json.format(compact).decode() + "\n"
+    except ValueError:  # a lone surrogate
+        return compact.decode() + "\n"
+
+
 def dumps_like(value: Any, model: str) -> str:
     """JSON laid out as `model` is: indented, spaced or compact."""
     compact = dumps(value)

@@ -23,6 +23,7 @@ class _Listed:
 class Trace:
     def __init__(self, source: EventSource, gaps: Iterable[str] = (), *, live: bool = False) -> None:
         self.live = live  # some writer is still at work
+        self.answers: frozenset[str] | None = None  # if made from a summary, the only probes that may read it
         self._source = source
         self._known_gaps = tuple(gaps)
 

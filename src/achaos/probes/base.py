@@ -121,6 +121,8 @@ class Probe:
         return f"{self.type}({', '.join(shown)})"
 
     def __call__(self, trace: Trace, context: Context | None = None) -> Finding:
+        if trace.answers is not None and self.type not in trace.answers:
+            return unknown("this report does not hold what the probe reads")
         needs = self.kind.needs
         if needs and trace.sees.isdisjoint(needs):
             return unknown(f"nothing in this run could see {' or '.join(needs)}")
