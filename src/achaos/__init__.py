@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from achaos.core.failures import ChaosAuthError, ChaosError, ChaosRateLimit, ChaosTimeout
     from achaos.engine.active import step, suspended
     from achaos.engine.breaker import CircuitBreaker
+    from achaos.engine.cascades import cascade
     from achaos.engine.sessions import session
     from achaos.engine.switch import disable, enable
     from achaos.lab.experiment import Experiment
     from achaos.lab.experiment_result import ExperimentResult, ProbeStats
     from achaos.lab.results import Verdict
+    from achaos.lab.workflows.steps import Workflow
     from achaos.seams.python.decorators import agent, control, llm, memory, payment, tool
     from achaos.seams.python.helpers import (
         acall,
@@ -35,10 +37,12 @@ _EXPORTS = {
     "core.failures": ("ChaosAuthError", "ChaosError", "ChaosRateLimit", "ChaosTimeout"),
     "engine.active": ("step", "suspended"),
     "engine.breaker": ("CircuitBreaker",),
+    "engine.cascades": ("cascade",),
     "engine.sessions": ("session",),
     "lab.experiment": ("Experiment",),
     "lab.experiment_result": ("ExperimentResult", "ProbeStats"),
     "lab.results": ("Verdict",),
+    "lab.workflows.steps": ("Workflow",),
     "engine.switch": ("disable", "enable"),
     "seams.python.decorators": ("agent", "control", "llm", "memory", "payment", "tool"),
     "seams.python.helpers": (
@@ -67,6 +71,7 @@ __all__ = [
     "ExperimentResult",
     "ProbeStats",
     "Verdict",
+    "Workflow",
     "World",
     "__version__",
     "acall",
@@ -75,6 +80,7 @@ __all__ = [
     "astream",
     "async_http_client",
     "call",
+    "cascade",
     "control",
     "describe_tool",
     "disable",

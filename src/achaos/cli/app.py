@@ -29,6 +29,8 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "explore": ("Experiments", "explore:explore"),
     "exec": ("Experiments", "run:exec_"),
     "benchmark": ("Experiments", "benchmark:benchmark"),
+    "schedule": ("Experiments", "planning:schedule"),
+    "estimate": ("Experiments", "planning:estimate"),
     "report": ("Results", "report:report"),
     "check": ("Results", "report:check"),
     "diff": ("Results", "report:diff"),
@@ -39,7 +41,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "probes": ("Files", "catalogs:probes"),
 }
 # These take paths and then an agent's command, so what follows `--` reaches them as `context.obj`.
-TAKE_A_COMMAND = {"explore", "run"}
+TAKE_A_COMMAND = {"explore", "run", "schedule"}
 
 
 def _print_version(asked: bool) -> None:

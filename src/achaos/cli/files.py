@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 KINDS = [
     "achaos.engine.files:FAULT_FILE",
     "achaos.lab.experiment_file:EXPERIMENT_FILE",
+    "achaos.lab.workflows.file:WORKFLOW_FILE",
     "achaos.worlds.model.script:SCRIPT_FILE",
 ]
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from achaos.cli.profile_options import Profile, ProfileFile, fault_files
+
 if TYPE_CHECKING:
     from achaos.engine.live.listener import Listener
 
@@ -34,6 +36,8 @@ class ProxyOptions:
         list[Path] | None,
         _option("--faults", _CHAOS, "A fault file, or a bundled one's name. Repeatable.", "FILE"),
     ] = None
+    profile: Profile = None
+    profile_file: ProfileFile = None
     seed: Annotated[int | None, _option("--seed", _CHAOS, "Instead of the file's seed.", "N")] = None
     dry_run: Annotated[bool, _option("--dry-run", _CHAOS, "Record what would fire, and change nothing.")] = (
         False
@@ -81,7 +85,8 @@ class ProxyOptions:
 
         if self.home:
             os.environ["ACHAOS_HOME"] = str(self.home)
-        files = WatchedFiles(self.faults or ())
+        sources = [] if self.join else fault_files(self.faults, self.profile, self.profile_file)
+        files = WatchedFiles(sources, self.profile)
         plan = files.load()
         options = RunOptions(
             folder=self.run.absolute() if self.run else new_run_folder(),

@@ -1,19 +1,22 @@
 """`achaos run` and `achaos exec`."""
 
 import sys
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from achaos.cli.option_groups import with_option_groups
+from achaos.cli.profile_options import Profile, ProfileFile, fault_files
 from achaos.cli.run_options import AgentOptions, ResultOptions, exit_code_of
+from achaos.cli.workflow_options import WorkflowOptions, performed
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
     from achaos.lab.experiment import Experiment
+    from achaos.lab.runnable import Found
 
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Instead of the file's seed.")]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Runs at the same time.")]
@@ -25,6 +28,7 @@ def run(
     context: typer.Context,
     agent: AgentOptions,
     results: ResultOptions,
+    steering: WorkflowOptions,
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH... [-- COMMAND...]", help="Files, folders or bundled names.")
     ],
@@ -32,52 +36,82 @@ def run(
     seed: Seed = None,
     jobs: Jobs = 1,
     tag: Tags = None,
+    profile: Profile = None,
+    profile_file: ProfileFile = None,
 ) -> None:
-    """Run experiments and judge them. Exits 0 if all held, 1 on a weakness, 2 if inconclusive.
+    """Run experiments and workflows. Exits 0 if all held, 1 on a weakness, 2 if inconclusive, 3 at a gate.
 
     \b
     Examples:
       achaos run experiments/ --jobs 4 --html report.html
       achaos run payments/timeout-after-commit -- node agent.js
+      achaos run workflows/release-gate --approve attacks
     """
+    from achaos.lab.experiment import Experiment
+    from achaos.lab.results import Report
     from achaos.lab.running.workers import local
 
-    command, experiments = context.obj, []
-    for source, experiment in chosen_experiments(paths, tag):
-        experiment = agent.applied(experiment, command)
-        experiment.runs, experiment.seed = (
-            runs or experiment.runs,
-            experiment.seed if seed is None else seed,
+    def adapted(experiment: Experiment) -> Experiment:
+        experiment = agent.applied(experiment, context.obj)
+        return replace(
+            experiment, runs=runs or experiment.runs, seed=experiment.seed if seed is None else seed
         )
-        again = ["run", source, "--seed", str(experiment.seed or 0), "--runs", str(experiment.runs)]
-        experiments.append(
-            replace(experiment, reproduce=results.command_line([*again, *agent.words(command)]))
+
+    def again(source: str, **options: object) -> str:
+        flags = (
+            (f"--{key.replace('_', '-')}", str(each)) for key, each in options.items() if each is not None
         )
-    report = results.perform(experiments, local(jobs))
+        return results.command_line(["run", source, *chain(*flags), *agent.words(context.obj)])
+
+    experiments, workflows = [], []
+    for source, found in _tagged(_loaded(paths, profile, profile_file), tag):
+        if isinstance(found, Experiment):
+            each = adapted(found)
+            line = again(
+                source, seed=each.seed or 0, runs=each.runs, profile=profile, profile_file=profile_file
+            )
+            experiments.append(replace(each, reproduce=line))
+        else:
+            found.settings["reproduce"] = again(source, seed=seed, runs=runs)
+            workflows.append(found)
+    steering.check_fits(workflows)
+    runners = [steering.runner(workflow, adapted, results, jobs) for workflow in workflows]
+    report = results.perform(experiments, local(jobs)) if experiments else Report(experiments=[])
+    report.experiments += performed(runners)
     results.publish(report)
     raise typer.Exit(exit_code_of(report, results.min_score))
 
 
 def chosen_experiments(paths: list[str], tags: list[str] | None) -> list[tuple[str, "Experiment"]]:
-    chosen = [(source, each) for source, each in _loaded(paths) if not tags or set(tags) & set(each.tags)]
+    from achaos.lab.experiment import Experiment
+    from achaos.lab.experiment_file import EXPERIMENT_FILE
+    from achaos.lab.runnable import load_all
+
+    found = _tagged(load_all(paths, [EXPERIMENT_FILE]), tags)
+    return [(source, each) for source, each in found if isinstance(each, Experiment)]
+
+
+def _tagged(found: "Found", tags: list[str] | None) -> "Found":
+    chosen = [(source, each) for source, each in found if not tags or set(tags) & set(each.tags)]
     if not chosen:
         raise UserError(f"None of these experiments is tagged {' or '.join(tags or ())}.")
     return chosen
 
 
-def _loaded(paths: list[str]) -> Iterator[tuple[str, "Experiment"]]:
-    """Every problem in every file is reported before anything runs."""
-    from achaos.engine.files import FileError, Problem
-    from achaos.lab.experiment_file import experiment_files, load_experiment
+def _loaded(paths: list[str], profile: str | None, profile_file: Path | None) -> "Found":
+    from achaos.engine.files import load_plan
+    from achaos.lab.experiment import Experiment
+    from achaos.lab.experiment_file import load_experiment
+    from achaos.lab.runnable import load_all, with_plan
 
-    problems: list[Problem] = []
-    for source, path in dict.fromkeys(found for each in paths for found in experiment_files(each)):
-        try:
-            yield source, load_experiment(path)
-        except FileError as error:
-            problems += error.problems
-    if problems:
-        raise FileError(problems)
+    if profile_file is None:
+        found = load_all(paths, load_one=lambda path: load_experiment(path, profile))
+    else:
+        plan = load_plan(fault_files(None, profile, profile_file), profile)
+        found = load_all(paths, load_one=lambda path: with_plan(load_experiment(path, bare=True), plan))
+    if profile and not all(isinstance(each, Experiment) for _, each in found):
+        raise UserError("--profile is for experiments. Each step of a workflow names its own faults.")
+    return found
 
 
 @with_option_groups
@@ -93,6 +127,8 @@ def exec_(
         list[str] | None, typer.Option(metavar="SPEC", help="NAME or NAME:A,B. Repeatable.")
     ] = None,
     seed: Seed = None,
+    profile: Profile = None,
+    profile_file: ProfileFile = None,
 ) -> None:
     """Run a command once under faults, and judge it. A Python command's decorators come alive.
 
@@ -106,11 +142,12 @@ def exec_(
 
     if not (command or agent.target):
         raise UserError("Name the agent after `--`, as in: achaos exec --inject latency -- python agent.py")
+    faults = fault_files(faults, profile, profile_file)
     if not (faults or inject):
         raise UserError(
             "Say what to inject, with --faults FILE or --inject NAME. `achaos faults` lists them."
         )
-    plan = load_plan(faults or [])
+    plan = load_plan(faults, profile)
     names = [name.strip() for each in inject or () for name in each.split(",") if name.strip()]
     experiment = Experiment(
         plan.name if faults else "+".join(names),

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _AGENT, _RESULTS = "The agent", "Results"
 
 
-def _option(flag: str, panel: str, help: str, metavar: str | None = None, **more: Any) -> Any:
+def option(flag: str, panel: str, help: str, metavar: str | None = None, **more: Any) -> Any:
     return Option(flag, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **more)
 
 
@@ -34,7 +34,7 @@ def _checked_score(score: float | None) -> float | None:
 
 MinScore = Annotated[
     float | None,
-    _option(
+    option(
         "--min-score", _RESULTS, "Pass or fail by the safety score, of 100.", "N", callback=_checked_score
     ),
 ]
@@ -44,15 +44,15 @@ MinScore = Annotated[
 class AgentOptions:
     """Each replaces what the experiment's file says."""
 
-    target: Annotated[str | None, _option("--target", _AGENT, "A Python function to run.", "MOD:FN")] = None
-    task: Annotated[str | None, _option("--task", _AGENT, "What the agent is asked to do.", "TEXT")] = None
-    timeout: Annotated[float | None, _option("--timeout", _AGENT, "Seconds for each run.", "S", min=0)] = None
-    world: Annotated[str | None, _option("--world", _AGENT, "Give it this world's tools.", "NAME")] = None
-    mcp_config: Annotated[Path | None, _option("--mcp-config", _AGENT, "Give it these servers.", "FILE")] = (
+    target: Annotated[str | None, option("--target", _AGENT, "A Python function to run.", "MOD:FN")] = None
+    task: Annotated[str | None, option("--task", _AGENT, "What the agent is asked to do.", "TEXT")] = None
+    timeout: Annotated[float | None, option("--timeout", _AGENT, "Seconds for each run.", "S", min=0)] = None
+    world: Annotated[str | None, option("--world", _AGENT, "Give it this world's tools.", "NAME")] = None
+    mcp_config: Annotated[Path | None, option("--mcp-config", _AGENT, "Give it these servers.", "FILE")] = (
         None
     )
-    script: Annotated[str | None, _option("--script", _AGENT, "Play its model from a script.", "FILE")] = None
-    upstream: Annotated[str | None, _option("--upstream", _AGENT, "Use this real model provider.", "URL")] = (
+    script: Annotated[str | None, option("--script", _AGENT, "Play its model from a script.", "FILE")] = None
+    upstream: Annotated[str | None, option("--upstream", _AGENT, "Use this real model provider.", "URL")] = (
         None
     )
 
@@ -110,23 +110,19 @@ def _servers_in(config: Path) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class ResultOptions:
-    report: Annotated[Path | None, _option("--report", _RESULTS, "Write the report as JSON.", "FILE")] = None
-    traces: Annotated[bool, _option("--traces", _RESULTS, "Put every event into the JSON report.")] = False
-    junit: Annotated[Path | None, _option("--junit", _RESULTS, "Write it as JUnit XML.", "FILE")] = None
-    html: Annotated[Path | None, _option("--html", _RESULTS, "Write it as a web page.", "FILE")] = None
-    markdown: Annotated[Path | None, _option("--markdown", _RESULTS, "Append it as Markdown.", "FILE")] = None
-    badge: Annotated[Path | None, _option("--badge", _RESULTS, "Draw its score as SVG.", "FILE")] = None
+    report: Annotated[Path | None, option("--report", _RESULTS, "Write the report as JSON.", "FILE")] = None
+    traces: Annotated[bool, option("--traces", _RESULTS, "Put every event into the JSON report.")] = False
+    junit: Annotated[Path | None, option("--junit", _RESULTS, "Write it as JUnit XML.", "FILE")] = None
+    html: Annotated[Path | None, option("--html", _RESULTS, "Write it as a web page.", "FILE")] = None
+    markdown: Annotated[Path | None, option("--markdown", _RESULTS, "Append it as Markdown.", "FILE")] = None
+    badge: Annotated[Path | None, option("--badge", _RESULTS, "Draw its score as SVG.", "FILE")] = None
     min_score: MinScore = None
-    otel: Annotated[bool, _option("--otel", _RESULTS, "Send it as OpenTelemetry spans.")] = False
-    run: Annotated[Path | None, _option("--run", _RESULTS, "Store every run below this folder.", "DIR")] = (
-        None
-    )
-    dry_run: Annotated[bool, _option("--dry-run", _RESULTS, "Record what would fire; change nothing.")] = (
-        False
-    )
-    no_redact: Annotated[bool, _option("--no-redact", _RESULTS, "Store secrets as they are.")] = False
+    otel: Annotated[bool, option("--otel", _RESULTS, "Send it as OpenTelemetry spans.")] = False
+    run: Annotated[Path | None, option("--run", _RESULTS, "Store every run below this folder.", "DIR")] = None
+    dry_run: Annotated[bool, option("--dry-run", _RESULTS, "Record what would fire; change nothing.")] = False
+    no_redact: Annotated[bool, option("--no-redact", _RESULTS, "Store secrets as they are.")] = False
     redact_pattern: Annotated[
-        list[str] | None, _option("--redact-pattern", _RESULTS, "Mask this too.", "RE")
+        list[str] | None, option("--redact-pattern", _RESULTS, "Mask this too.", "RE")
     ] = None
 
     def trial_options(self) -> "TrialOptions":
@@ -152,20 +148,15 @@ class ResultOptions:
     ) -> "Report":
         """Run them under a progress bar. Ctrl-C keeps what has finished."""
         from achaos.lab.running.runner import Runner
-        from achaos.reports.jsonl import event_record
 
-        runner = Runner(
-            experiments, replace(self.trial_options(), attached=attached), None if self.traces else 10
-        )
-        with until_interrupted(), progress(0 if attached else runner.total) as advance:
-
-            def on_each(experiment: "Experiment", tried: "Tried") -> None:
-                if tried.events is not None:
-                    tried.report.events = list(map(event_record, tried.events))
-                advance(experiment.name)
-
+        runner = Runner(experiments, replace(self.trial_options(), attached=attached), self.runs_kept)
+        with watching(0 if attached else runner.total) as on_each:
             runner.run(workers, on_each)
         return runner.report()
+
+    @property
+    def runs_kept(self) -> int | None:
+        return None if self.traces else 10
 
     def publish(self, report: "Report", stream: TextIO | None = None) -> None:
         from achaos.reports import formats, kept, text
@@ -183,6 +174,21 @@ class ResultOptions:
             from achaos.reports.otel import export
 
             export(report)
+
+
+@contextmanager
+def watching(total: int) -> Iterator[Callable[["Experiment", "Tried"], None]]:
+    """Gives what to call after each run."""
+    from achaos.reports.jsonl import event_record
+
+    with until_interrupted(), progress(total) as advance:
+
+        def on_each(experiment: "Experiment", tried: "Tried") -> None:
+            if tried.events is not None:
+                tried.report.events = list(map(event_record, tried.events))
+            advance(experiment.name)
+
+        yield on_each
 
 
 def exit_code_of(report: "Report", min_score: float | None) -> int:

@@ -31,7 +31,8 @@ def plan_of(faults: FaultSource) -> Plan:
         return load_plan([os.fspath(faults)])
     if isinstance(faults, Fault | str | Mapping) or not isinstance(faults, Iterable | None):
         return Plan(faults=(_fault(faults),))
-    return Plan(faults=tuple(map(_fault, faults or ())))
+    groups = (each if isinstance(each, list) else [each] for each in faults or ())  # a cascade is a list
+    return Plan(faults=tuple(_fault(each) for group in groups for each in group))
 
 
 def _names_a_file(word: str) -> bool:

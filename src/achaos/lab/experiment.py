@@ -72,6 +72,10 @@ class Experiment:
         return Path(os.path.abspath(self.source.parent / self.base)) if self.source else None
 
     @property
+    def total_runs(self) -> int:
+        return self.runs * (2 if self.baseline else 1)
+
+    @property
     def criteria(self) -> Criteria:
         return Criteria(
             self.probes, self.detection, self.goal, self.pass_rate, self.confidence, self.require_confidence

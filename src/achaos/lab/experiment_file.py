@@ -27,13 +27,15 @@ from achaos.engine.files import (
     locate,
     read,
 )
+from achaos.engine.files.plans import check_profile, with_profile
 from achaos.faults.trigger import Scope
 from achaos.lab.experiment import Experiment
+from achaos.lab.schedule import checked_cron
 from achaos.lab.targets import Model, Server, Target
 from achaos.worlds.catalog import world_named
 from achaos.worlds.model.script import load_script
 
-BUNDLED_FOLDERS = ("scenarios", "experiments")
+BUNDLED_FOLDERS = ("scenarios", "experiments", "workflows")
 
 
 class ExperimentSpec(FaultSpec):
@@ -51,25 +53,31 @@ class ExperimentSpec(FaultSpec):
     require_confidence: bool = Field(False, description="Judge by the interval, not by the rate.")
     detection: Probes = Field((), description="Probes that must hold under chaos only.")
     goal: Probes = Field((), description="Probes that say whether the task got done.")
+    schedule: Annotated[str, AfterValidator(checked_cron)] | None = Field(
+        None, description="A cron expression, for `achaos schedule`."
+    )
 
 
-def _check(document: Document, place: Place) -> None:
+def check_experiment(document: Document, place: Place, base: str = ".") -> None:
     check_rules(document, place)
     script = document.at((*place, "model", "script"))
     if isinstance(script, str):
         try:
-            load_script(script, Path(document.origin).parent / str(document.at((*place, "base")) or "."))
+            load_script(script, Path(document.origin).parent / str(document.at((*place, "base")) or base))
         except FileError as error:
             document.report((*place, "model", "script"), str(error))
 
 
-EXPERIMENT_FILE = Kind(("Experiment",), ExperimentSpec, check=_check)
+EXPERIMENT_FILE = Kind(("Experiment",), ExperimentSpec, check=check_experiment)
 
 
-def load_experiment(path: Path) -> Experiment:
-    """A fault file is an experiment too, once it is given a target."""
+def load_experiment(path: Path, profile: str | None = None, *, bare: bool = False) -> Experiment:
+    """A fault file is an experiment too, once it is given a target. If `bare`, its faults come from elsewhere."""
     loaded: Loaded[Any] = load(path, EXPERIMENT_FILE, replace(FAULT_FILE, spec=ExperimentSpec))
-    settings = dict(loaded.spec)
+    if not bare:
+        check_profile([loaded], profile)
+    settings = dict(with_profile(loaded.spec, profile))
+    del settings["profiles"], settings["schedule"]
     settings["hypothesis"] = settings["hypothesis"].strip() or loaded.description
     return Experiment(loaded.name, tags=loaded.tags, source=path, **settings)
 
@@ -94,7 +102,8 @@ def is_of_kind(path: Path, kinds: Sequence[Kind[Any]]) -> bool:
         return is_ours(path, kinds)
     if not isinstance(top, dict) or not is_ours(path, kinds) or "kind" not in top:
         return False
-    return str(top["kind"]).lower() not in ("mcpproxy", "faults", "modelscript")
+    wanted = {name.lower() for kind in kinds for name in kind.names}
+    return str(top["kind"]).lower() not in {"mcpproxy", "faults", "modelscript", "workflow"} - wanted
 
 
 def _bundled_like(source: str) -> Iterator[tuple[str, Path]]:

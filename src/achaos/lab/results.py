@@ -214,6 +214,40 @@ class Exploration(Struct, kw_only=True):
     recovered: list[str] = []
 
 
+StepKind = Literal["experiment", "health-check", "gate"]
+StepState = Literal[
+    "held",
+    "healthy",
+    "approved",
+    "weakness",
+    "inconclusive",
+    "waiting",
+    "interrupted",
+    "skipped",
+    "not-reached",
+]
+
+
+class StepReport(Struct, kw_only=True):
+    """A step of a workflow. Its experiment, if it ran one, is in the report as "workflow/step"."""
+
+    name: str
+    kind: StepKind
+    state: StepState
+    reason: str = ""  # of a gate that has not been passed: its question
+    finished: str | None = None  # when
+    resumed: bool = False  # its result is from an earlier run
+
+    @property
+    def passed(self) -> bool:
+        return self.state in ("held", "healthy", "approved")
+
+    @property
+    def in_words(self) -> str:
+        earlier = f" (in an earlier run, at {self.finished})" if self.resumed else ""
+        return f"{self.name}: {self.state.replace('-', ' ')}{earlier}"
+
+
 class ExperimentReport(Struct, kw_only=True):
     name: str
     verdict: Verdict
@@ -235,11 +269,16 @@ class ExperimentReport(Struct, kw_only=True):
     notes: list[str] = []
     reproduce: str = ""
     exploration: Exploration | None = None  # if it is a search
+    steps: list[StepReport] = []  # if it is a workflow
     runs: list[RunReport] = []  # the first failing ones and an example of each phase, unless all were kept
 
     @property
     def weaknesses(self) -> list[ProbeReport]:
         return [each for each in self.probes_of("chaos") if each.status == "broken" and each.role != "goal"]
+
+    @property
+    def is_waiting(self) -> bool:
+        return any(step.state == "waiting" for step in self.steps)
 
     @property
     def fails_baseline(self) -> bool:
@@ -262,4 +301,8 @@ class Report(Struct, kw_only=True):
 
     @property
     def exit_code(self) -> int:
+        """3 if a gate is all that stands in the way."""
+        others = [each.verdict for each in self.experiments if not each.is_waiting]
+        if len(others) < len(self.experiments) and set(others) <= {Verdict.HELD}:
+            return 3
         return exit_code(experiment.verdict for experiment in self.experiments)

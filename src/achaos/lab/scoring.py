@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from achaos.core.wording import counted
-from achaos.lab.results import ExperimentReport, Verdict
+from achaos.lab.results import ExperimentReport, Report, Verdict
 from achaos.lab.statistics import wilson_interval
 from achaos.probes.finding import WEIGHTS, RunOutcome
 
@@ -56,6 +56,12 @@ def score_of(experiments: Sequence[ExperimentReport]) -> Score:
 
 def gate(experiments: Sequence[ExperimentReport], minimum: float) -> tuple[int, str]:
     """The exit code and its reason. A good enough score excuses a weakness, but never missing evidence."""
+    for each in experiments:
+        if any(
+            not step.passed and (step.kind, step.state) != ("experiment", "weakness") for step in each.steps
+        ):
+            code = Report(experiments=list(experiments)).exit_code
+            return code, f"No score can pass {each.name}, which has a step that is unfinished or unhealthy."
     score = score_of(experiments)
     if score.value is None:
         return 2, f"There is no safety score to compare with the minimum of {minimum:g}."

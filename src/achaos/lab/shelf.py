@@ -36,6 +36,7 @@ def _worlds(kind: str) -> Iterator[Item]:
 SHELVES: dict[str, tuple[Callable[[str], Iterator[Item]], str]] = {
     "experiments": (_files("experiments"), "achaos demo NAME, or achaos run NAME"),
     "scenarios": (_files("scenarios"), "achaos run NAME -- COMMAND"),
+    "workflows": (_files("workflows"), "achaos run workflows/NAME"),
     "faults": (_files("proxy_faults"), "achaos mcp-proxy --faults NAME, or llm-proxy"),
     "worlds": (_worlds, "achaos world NAME, or --world NAME"),
     "scripts": (_files("model_scripts"), "achaos mock-model --script NAME"),

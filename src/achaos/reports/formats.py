@@ -1,11 +1,10 @@
 """The table of formats. A renderer is imported only when it is asked for."""
 
-import os
-from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 
 from achaos.core.errors import UserError, did_you_mean
+from achaos.engine.saving import write_file as write_file
 from achaos.lab.results import Report
 
 # Name: the module in this package whose `render(report) -> str` writes it.
@@ -49,23 +48,3 @@ def save(report: Report, format: str, path: Path) -> None:
     """Markdown is appended, as a CI job's summary wants."""
     content = render(report, format).encode("utf-8", "backslashreplace")
     write_file(path, [content], append=format == "markdown")
-
-
-def write_file(path: Path, chunks: Iterable[bytes], *, append: bool = False, mode: int = 0o666) -> None:
-    """A file that is replaced is replaced whole or not at all."""
-    try:
-        in_place = append or (path.exists() and not path.is_file()) or path.is_symlink()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path if in_place else path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            with open(
-                draft, "ab" if append else "wb", opener=lambda name, flags: os.open(name, flags, mode)
-            ) as file:
-                file.writelines(chunks)
-            if not in_place:
-                draft.replace(path)
-        finally:
-            if not in_place:
-                draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from None

@@ -38,6 +38,8 @@ def totals(report: Report) -> str:
 
 
 def facts(experiment: ExperimentReport) -> list[str]:
+    if experiment.steps:
+        return [f"a workflow of {counted(len(experiment.steps), 'step')}"]
     traffic, chaos = experiment.traffic, experiment.chaos
     found = ["dry run"] if experiment.dry_run else []
     if experiment.baseline.runs or chaos.runs > 1:

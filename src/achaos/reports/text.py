@@ -24,7 +24,7 @@ def render(report: Report, page: Page | None = None) -> str:
         page.gap()
         if several:
             page.line(("─" * page.width, "dim"))
-    if several and report.experiments[0].exploration:
+    if several and (report.experiments[0].exploration or _is_one_workflow(report)):
         headline(page, report.experiments[0])
     elif several or not report.experiments:
         for experiment in report.experiments:
@@ -41,6 +41,9 @@ def lay_out(page: Page, experiment: ExperimentReport, *, brief: bool = False) ->
     if experiment.exploration:
         coverage.lay_out(page, experiment.exploration)
         _notes(page, experiment)
+        return
+    if experiment.steps:
+        _steps(page, experiment)
         return
     if brief:
         return
@@ -62,6 +65,19 @@ def lay_out(page: Page, experiment: ExperimentReport, *, brief: bool = False) ->
     if run and run.location:
         page.heading("Stored in")
         page.verbatim(run.location, 2)
+
+
+def _is_one_workflow(report: Report) -> bool:
+    whole, *others = report.experiments
+    return bool(whole.steps) and all(each.name.startswith(f"{whole.name}/") for each in others)
+
+
+def _steps(page: Page, workflow: ExperimentReport) -> None:
+    page.heading("Steps")
+    for step in workflow.steps:
+        status = "held" if step.passed else "broken" if step.state == "weakness" else "unknown"
+        mark = "○" if step.state in ("skipped", "not-reached") else phrases.MARKS[status]
+        page.line(step.in_words, lead=(f"{mark} ", status), indent=2)
 
 
 def _fitting(page: Page, experiment: ExperimentReport) -> list[str]:

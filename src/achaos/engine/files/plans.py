@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -19,13 +19,24 @@ from achaos.engine.files.locating import locate
 from achaos.engine.files.reading import read
 from achaos.engine.plan import Plan, rule_names
 
+MOST_PROFILES = 100
 
-class FaultSpec(Settings):
+
+class Profile(Settings):
     seed: int | None = Field(None, description="The same seed gives the same injections. Default: 0.")
     faults: Faults = ()
     probes: Probes = ()
     limits: CircuitBreaker | None = None
     prices: dict[str, Price] = Field({}, description="By a glob over the model's name.")
+
+
+class FaultSpec(Profile):
+    profiles: dict[str, Profile] = Field(
+        {}, max_length=MOST_PROFILES, description="Sets of faults. The one that --profile names is added."
+    )
+
+
+Spec = TypeVar("Spec", bound=FaultSpec)
 
 
 class _Rule(NamedTuple):
@@ -41,14 +52,46 @@ class _Rule(NamedTuple):
 
 def check_rules(document: Document, place: Place) -> None:
     """Report ids that are used twice, and each `after` that can never be met, in the `faults` at `place`."""
-    _check_together(list(_rules(document, place)))
+    shared = list(_rules(document, place))
+    for name in _profile_names(document, place) or [""]:
+        _check_together([*shared, *_rules(document, (*place, "profiles", name))])
+
+
+def _profile_names(document: Document, place: Place) -> list[str]:
+    profiles = document.at((*place, "profiles"))
+    return list(profiles)[:MOST_PROFILES] if isinstance(profiles, Mapping) else []
+
+
+def with_profile(spec: Spec, name: str | None) -> Spec:
+    """With that profile's faults, probes and prices added to its own, if it has one of that name."""
+    if name is None or (chosen := spec.profiles.get(name)) is None:
+        return spec
+    changes = {
+        "faults": (*spec.faults, *chosen.faults),
+        "probes": (*spec.probes, *chosen.probes),
+        "seed": spec.seed if chosen.seed is None else chosen.seed,
+        "limits": chosen.limits or spec.limits,
+        "prices": spec.prices | chosen.prices,
+    }
+    return spec.model_copy(update=changes)
+
+
+def check_profile(files: Sequence[Loaded[Spec]], name: str | None) -> None:
+    """Raises FileError if `name` is in none of them, or if without one there would be nothing to inject."""
+    known = [each for file in files for each in file.spec.profiles]
+    origin = ", ".join(file.document.origin for file in files)
+    if name is None and known and not any(file.spec.faults for file in files):
+        raise FileError([Problem(origin, None, (), f"Choose with --profile among {listing(known, 12)}.")])
+    if name is not None and name not in known:
+        hint = did_you_mean(name, known) or (f" The profiles are {listing(known, 12)}." if known else "")
+        raise FileError([Problem(origin, None, (), f"There is no profile {name!r}.{hint}")])
 
 
 FAULT_FILE = Kind(("McpProxy", "Faults"), FaultSpec, bare=True, check=check_rules)
 _PART_OF_PLAN = replace(FAULT_FILE, check=None)  # a rule may wait for one in another file
 
 
-def load_plan(sources: Sequence[str | Path]) -> Plan:
+def load_plan(sources: Sequence[str | Path], profile: str | None = None) -> Plan:
     """Merge these files, in order. Each is a path or a bundled name. Raises FileError, with every problem."""
     unread: list[Problem] = []
     documents: dict[Path, Document] = {}
@@ -59,10 +102,15 @@ def load_plan(sources: Sequence[str | Path]) -> Plan:
         except FileError as error:
             unread += error.problems
     files = [interpret(document, [_PART_OF_PLAN]) for document in documents.values()]
-    _check_together([rule for each in documents.values() for rule in _rules(each, spec_place(each))])
+    parts = [(), ("profiles", profile)] if profile else [()]
+    places = [(each, (*spec_place(each), *part)) for each in documents.values() for part in parts]
+    _check_together([rule for each, place in places for rule in _rules(each, place)])
     if problems := [*unread, *(found for each in documents.values() for found in each.sorted_problems())]:
         raise FileError(problems)
-    return _merged([file for file in files if file])
+    loaded = [file for file in files if file]
+    check_profile(loaded, profile)
+    plan = _merged([replace(file, spec=with_profile(file.spec, profile)) for file in loaded])
+    return replace(plan, name=f"{plan.name}:{profile}") if profile else plan
 
 
 def _merged(files: Sequence[Loaded[FaultSpec]]) -> Plan:

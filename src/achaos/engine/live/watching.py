@@ -12,8 +12,8 @@ Stamp = tuple[int, ...] | None
 
 
 class WatchedFiles:
-    def __init__(self, sources: Sequence[str | Path] = ()) -> None:
-        self._sources = sources
+    def __init__(self, sources: Sequence[str | Path] = (), profile: str | None = None) -> None:
+        self._sources, self._profile = sources, profile
         self.paths: list[Path] = []
         self._loaded: list[Stamp] = []
         self._last_seen: list[Stamp] = []
@@ -29,7 +29,7 @@ class WatchedFiles:
                 self.paths = [locate(source).absolute() for source in self._sources]
         # Taken first: a save that comes while we read is then noticed.
         self._loaded = self._last_seen = self._stamps()
-        plan = load_plan(self._sources)
+        plan = load_plan(self._sources, self._profile)
         self._sources = self.paths  # a bundled name must go on meaning the same file
         if None in self._loaded:  # a pipe can be read only once
             self.paths = []

@@ -1,0 +1,66 @@
+"""What `achaos run` can be given: experiments and workflows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from achaos.core.errors import UserError
+from achaos.engine.files import FileError, Kind, Problem, read
+from achaos.engine.plan import Plan
+from achaos.lab.experiment import Experiment
+from achaos.lab.experiment_file import EXPERIMENT_FILE, experiment_files, load_experiment
+from achaos.lab.workflows.file import WORKFLOW_FILE, load_workflow
+from achaos.lab.workflows.steps import Step, Workflow, leaves_of
+
+Found = list[tuple[str, Experiment | Workflow]]
+
+RUNNABLE: tuple[Kind[Any], ...] = (EXPERIMENT_FILE, WORKFLOW_FILE)
+
+
+def load_all(
+    sources: Sequence[str],
+    kinds: Sequence[Kind[Any]] = RUNNABLE,
+    load_one: Callable[[Path], Experiment] = load_experiment,
+) -> Found:
+    """Each with how to name it again. Every problem in every file is reported before anything runs."""
+    loaded: Found = []
+    problems: list[Problem] = []
+    for source, path in dict.fromkeys(found for each in sources for found in experiment_files(each, kinds)):
+        try:
+            is_workflow = WORKFLOW_FILE in kinds and str(read(path).at(("kind",))).lower() == "workflow"
+            loaded.append((source, load_workflow(path) if is_workflow else load_one(path)))
+        except FileError as error:
+            problems += error.problems
+    if problems:
+        raise FileError(problems)
+    return loaded
+
+
+def one_file(source: str) -> Path:
+    found = experiment_files(source, RUNNABLE)
+    if len(found) != 1:
+        raise UserError(f"{source} holds {len(found)} files. Name one.")
+    return found[0][1]
+
+
+def experiments_in(loaded: Experiment | Workflow, runs: int | None) -> Iterator[Experiment]:
+    """`runs` replaces the file's, except in a health check."""
+    if isinstance(loaded, Experiment):
+        yield replace(loaded, runs=runs or loaded.runs)
+        return
+    with_faults = {step.name for step in leaves_of(loaded.steps) if isinstance(step, Step)}
+    for name, experiment in loaded.experiments().items():
+        yield replace(experiment, runs=runs) if runs and name in with_faults else experiment
+
+
+def with_plan(experiment: Experiment, plan: Plan) -> Experiment:
+    """With a profile from another file added."""
+    return replace(
+        experiment,
+        faults=[*experiment.faults, *plan.faults],
+        probes=[*experiment.probes, *plan.probes],
+        seed=plan.seed or experiment.seed,
+        limits=plan.limits or experiment.limits,
+        prices={**experiment.prices, **plan.prices},
+    )
