@@ -21,7 +21,7 @@ Format = Annotated[
         "--format",
         "-f",
         metavar="FORMAT",
-        help="text, json, jsonl, html, markdown, junit, badge, topology or mermaid. "
+        help="text, json, jsonl, html, markdown, junit, badge, topology, mermaid, chaos-report or aios. "
         "Default: by the suffix of --output, else text.",
     ),
 ]
@@ -89,7 +89,10 @@ def _save_benchmark(report: "Report", folder: Path) -> None:
 
 def check(
     run: Annotated[
-        Path | None, typer.Argument(metavar="[RUN]", help="A run's folder or trace. Default: the latest run.")
+        Path | None,
+        typer.Argument(
+            metavar="[RUN]", help="A run's folder, a trace, or a ChaosReport. Default: the latest run."
+        ),
     ] = None,
     probe: Annotated[
         list[str] | None,

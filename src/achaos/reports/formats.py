@@ -19,7 +19,7 @@ RENDERERS = {
     "mermaid": "mermaid",
 }
 # Views of one run's events. Name: the module whose `lines(trace) -> Iterator[bytes]` writes it.
-TRACE_RENDERERS = {"jsonl": "jsonl"}
+TRACE_RENDERERS = {"jsonl": "jsonl", "chaos-report": "chaos_report", "aios": "aios"}
 SUFFIXES = {
     ".json": "json",
     ".jsonl": "jsonl",
