@@ -10,11 +10,7 @@ from achaos.lab.results import REPORT_VERSION, Report
 
 
 def render(report: Report) -> str:
-    compact = jsontext.dumps(msgspec.to_builtins(report, enc_hook=float))
-    try:
-        return msgspec.json.format(compact).decode() + "\n"
-    except ValueError:  # a lone surrogate among the events
-        return compact.decode() + "\n"
+    return jsontext.indented(msgspec.to_builtins(report, enc_hook=float))
 
 
 def read(value: dict[str, Any], origin: str) -> Report:
