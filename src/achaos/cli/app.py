@@ -34,6 +34,8 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "report": ("Results", "report:report"),
     "check": ("Results", "report:check"),
     "diff": ("Results", "report:diff"),
+    "drift": ("Results", "drift:drift"),
+    "fidelity": ("Results", "fidelity:fidelity"),
     "validate": ("Files", "files:validate"),
     "schema": ("Files", "files:schema"),
     "list": ("Files", "listing:list_"),
