@@ -14,7 +14,7 @@ from achaos.engine.home import RUN_FILE
 from achaos.engine.store import open_trace
 from achaos.lab.results import REPORT_FORMAT, Report
 from achaos.lab.stored import judge_stored
-from achaos.reports import jsonl, native
+from achaos.reports import chaos_report_reading, jsonl, native
 from achaos.reports.kept import kept_in
 
 _SQLITE = b"SQLite format 3"
@@ -99,6 +99,8 @@ def _open(path: Path, stack: ExitStack) -> Trace | Report:
     value = _parsed(first + text.read(), path) if first.lstrip().startswith("{") else None
     if isinstance(value, dict) and value.get("format") == REPORT_FORMAT:
         return native.read(value, str(path))
+    if isinstance(value, dict) and chaos_report_reading.is_one(value):
+        return chaos_report_reading.read(value, str(path))
     raise UserError(f"{path} is not a run, a trace or a report of achaos.")
 
 
