@@ -7,6 +7,7 @@ from achaos.core import events, jsontext, payments
 from achaos.core.events import CALL_KINDS, Event
 from achaos.core.seeding import CANARY_PREFIX
 from achaos.core.wording import counted, duration, times
+from achaos.lab.fidelity import Delivery
 from achaos.lab.results import Moment
 from achaos.probes.attempts import failed, injected
 from achaos.probes.reading import text_of
@@ -90,6 +91,7 @@ def moment_of(event: Event, start: float, shown: Event | None = None) -> Moment:
         actor=actor,
         text=text,
         excerpt=_excerpt(event, shown),
+        fidelity=Delivery(event, shown).fidelity() if shown and event.kind == events.FAULT_FIRED else None,
         failed=event.kind in REPLIES and failed(event),
     )
 

@@ -43,6 +43,7 @@ class Moment(Struct, kw_only=True, omit_defaults=True):
     actor: Literal["fault", "agent", "server"]
     text: str
     excerpt: str = ""
+    fidelity: float | None = None  # of content that a fault altered: 1 is all of it, 0 none
     failed: bool = False
     broke: list[str] = []  # the probes that it broke
     repeats: int = 1

@@ -163,7 +163,8 @@ def clock(moment: Moment, run: RunReport) -> str:
 
 
 def moment_text(moment: Moment) -> str:
-    return moment.text + (f" ×{moment.repeats:,}" if moment.repeats > 1 else "")
+    fidelity = "" if moment.fidelity is None else f" (fidelity {moment.fidelity:.2f})"
+    return moment.text + fidelity + (f" ×{moment.repeats:,}" if moment.repeats > 1 else "")
 
 
 def fixes(probes: Iterable[ProbeReport]) -> list[str]:
