@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from xml.etree import ElementTree
 
 import psutil
@@ -122,7 +123,11 @@ def test_bad_input_is_explained_before_anything_runs(spec, said):
 def test_an_interruption_keeps_what_has_finished_and_is_no_pass(number, jobs, tmp_path):
     write("x.json", target={"entrypoint": "agent:stalls"}, runs=10, baseline=False)
     command = [*ACHAOS, "run", "x.json", "--report", "out.json", "--jobs", str(jobs)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+    # A shell ignores SIGINT in what it runs in the background, and its children inherit that.
+    hears_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, preexec_fn=hears_ctrl_c
+    ) as process:
         started = tmp_path / "started"
         wait_until(lambda: started.exists() and len(started.read_text()) >= 4 + jobs, "runs that stall")
         workers = psutil.Process(process.pid).children()
