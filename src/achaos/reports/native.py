@@ -13,11 +13,19 @@ def render(report: Report) -> str:
     return jsontext.indented(msgspec.to_builtins(report, enc_hook=float))
 
 
+def _kind_of(value: dict[str, Any]) -> type[Report]:
+    if "shard" not in value:
+        return Report
+    from achaos.lab.shards import ShardReport
+
+    return ShardReport
+
+
 def read(value: dict[str, Any], origin: str) -> Report:
     version = value.get("version")
     if isinstance(version, int) and version > REPORT_VERSION:
         raise UserError(f"{origin} was saved by a newer achaos (format {version}). Upgrade to open it.")
     try:
-        return msgspec.convert(value, Report)
+        return msgspec.convert(value, _kind_of(value))
     except (ValueError, TypeError) as error:
         raise UserError(f"{origin} is not a whole achaos report: {error}.") from None
