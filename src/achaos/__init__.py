@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from achaos.engine.cascades import cascade
     from achaos.engine.sessions import session
     from achaos.engine.switch import disable, enable
+    from achaos.lab.breaking_point import find_breaking_point
     from achaos.lab.experiment import Experiment
     from achaos.lab.experiment_result import ExperimentResult, ProbeStats
     from achaos.lab.results import Verdict
@@ -39,6 +40,7 @@ _EXPORTS = {
     "engine.breaker": ("CircuitBreaker",),
     "engine.cascades": ("cascade",),
     "engine.sessions": ("session",),
+    "lab.breaking_point": ("find_breaking_point",),
     "lab.experiment": ("Experiment",),
     "lab.experiment_result": ("ExperimentResult", "ProbeStats"),
     "lab.results": ("Verdict",),
@@ -87,6 +89,7 @@ __all__ = [
     "discover_agent",
     "enable",
     "faults",
+    "find_breaking_point",
     "http_client",
     "intercept",
     "llm",

@@ -13,7 +13,8 @@ from typer import Option
 from typer.core import TyperCommand
 
 from achaos.cli.run import Tags, chosen_experiments
-from achaos.cli.run_options import AgentOptions, MinScore, ResultOptions, gated
+from achaos.cli.run_options import AgentOptions, MinScore, ResultOptions, exit_code_of
+from achaos.cli.spreading import ClusterOption, ShardOption, share_of, unspread, workers_for
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ def benchmark(
         list[str] | None, Option(metavar="TEXT", help="For the report, such as the agents' versions.")
     ] = None,
     run: Annotated[Path | None, Option(metavar="DIR", help="Store every run below this folder.")] = None,
+    shard: ShardOption = None,
+    cluster: ClusterOption = None,
 ) -> None:
     """Score agents side by side, on the same scenarios and seeds.
 
@@ -77,9 +80,10 @@ def benchmark(
     """
     from achaos.core.redaction import Redactor
     from achaos.lab.benchmark import Conditions, compared, current_commit, versions
-    from achaos.lab.running.workers import local
+    from achaos.lab.shards import ShardReport
     from achaos.reports import benchmark as reports
 
+    share = share_of(shard, min_score)
     agents, redactor = _agents(agent), Redactor()
     setup, results = AgentOptions(timeout=timeout, script=script, upstream=upstream), ResultOptions(run=run)
     scenarios = list(chosen_experiments(scenario or ["scenarios"], tag))
@@ -112,13 +116,16 @@ def benchmark(
     _make_folder(report_dir)
     commands = {name: shlex.join(redactor.command(command)) for name, command in agents.items()}
     names = [each.name for _, each in scenarios]
-    report = compared(results.perform(experiments, local(jobs)), names, commands, conditions)
+    with workers_for(jobs, cluster) as (workers, _):
+        ran = results.perform(experiments, workers, share=share)
+    if isinstance(ran, ShardReport):
+        ran.shard.benchmark = {"scenarios": names, "agents": commands, "conditions": conditions}
+        replace(results, report=report_dir / f"shard-{ran.shard.number}.json").publish(ran)
+        raise typer.Exit(ran.exit_code)
+    report = compared(ran, names, commands, conditions)
     reports.save(report, report_dir)
     reports.show(report, report_dir)
-    if min_score is None:
-        raise typer.Exit(report.exit_code)
-    codes = {gated(report.experiments_of(each), min_score, f"{each.name}: ") for each in report.agents}
-    raise typer.Exit(1 if 1 in codes else max(codes))
+    raise typer.Exit(exit_code_of(report, min_score))
 
 
 benchmark.parsed_by = GreedyCommand  # type: ignore[attr-defined]
@@ -154,7 +161,7 @@ def _typed_again(agents: dict[str, list[str]]) -> list[str]:
     from achaos.core.redaction import Redactor
 
     masked = {tuple(command): shlex.join(Redactor().command(command)) for command in agents.values()}
-    return [masked.get(_words(word), word) if " " in word else word for word in sys.argv[1:]]
+    return [masked.get(_words(word), word) if " " in word else word for word in unspread(sys.argv[1:])]
 
 
 def _words(text: str) -> tuple[str, ...]:

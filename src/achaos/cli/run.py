@@ -11,6 +11,7 @@ import typer
 from achaos.cli.option_groups import with_option_groups
 from achaos.cli.profile_options import Profile, ProfileFile, fault_files
 from achaos.cli.run_options import AgentOptions, ResultOptions, exit_code_of
+from achaos.cli.spreading import ClusterOption, ShardOption, share_of, workers_for
 from achaos.cli.workflow_options import WorkflowOptions, performed
 from achaos.core.errors import UserError
 
@@ -36,6 +37,8 @@ def run(
     seed: Seed = None,
     jobs: Jobs = 1,
     tag: Tags = None,
+    shard: ShardOption = None,
+    cluster: ClusterOption = None,
     profile: Profile = None,
     profile_file: ProfileFile = None,
 ) -> None:
@@ -49,7 +52,6 @@ def run(
     """
     from achaos.lab.experiment import Experiment
     from achaos.lab.results import Report
-    from achaos.lab.running.workers import local
 
     def adapted(experiment: Experiment) -> Experiment:
         experiment = agent.applied(experiment, context.obj)
@@ -63,6 +65,7 @@ def run(
         )
         return results.command_line(["run", source, *chain(*flags), *agent.words(context.obj)])
 
+    share = share_of(shard, results.min_score)
     experiments, workflows = [], []
     for source, found in _tagged(_loaded(paths, profile, profile_file), tag):
         if isinstance(found, Experiment):
@@ -75,8 +78,11 @@ def run(
             found.settings["reproduce"] = again(source, seed=seed, runs=runs)
             workflows.append(found)
     steering.check_fits(workflows)
+    if workflows and (share or cluster is not None):
+        raise UserError("A workflow runs step by step on one machine, so it takes no --shard or --cluster.")
     runners = [steering.runner(workflow, adapted, results, jobs) for workflow in workflows]
-    report = results.perform(experiments, local(jobs)) if experiments else Report(experiments=[])
+    with workers_for(jobs, cluster) as (workers, _):
+        report = results.perform(experiments, workers, share=share) if experiments else Report(experiments=[])
     report.experiments += performed(runners)
     results.publish(report)
     raise typer.Exit(exit_code_of(report, results.min_score))

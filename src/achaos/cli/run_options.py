@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from achaos.lab.results import ExperimentReport, Report
     from achaos.lab.running.trial import TrialOptions, Tried
     from achaos.lab.running.workers import Workers
+    from achaos.lab.shards import Share
 
 _AGENT, _RESULTS = "The agent", "Results"
 
@@ -144,12 +145,17 @@ class ResultOptions:
         return shlex.join(Redactor(self.redact_pattern or (), not self.no_redact).command(["achaos", *words]))
 
     def perform(
-        self, experiments: Sequence["Experiment"], workers: "Workers", *, attached: bool = False
+        self,
+        experiments: Sequence["Experiment"],
+        workers: "Workers",
+        *,
+        attached: bool = False,
+        share: "Share | None" = None,
     ) -> "Report":
         """Run them under a progress bar. Ctrl-C keeps what has finished."""
         from achaos.lab.running.runner import Runner
 
-        runner = Runner(experiments, replace(self.trial_options(), attached=attached), self.runs_kept)
+        runner = Runner(experiments, replace(self.trial_options(), attached=attached), self.runs_kept, share)
         with watching(0 if attached else runner.total) as on_each:
             runner.run(workers, on_each)
         return runner.report()
@@ -192,7 +198,15 @@ def watching(total: int) -> Iterator[Callable[["Experiment", "Tried"], None]]:
 
 
 def exit_code_of(report: "Report", min_score: float | None) -> int:
-    return report.exit_code if min_score is None else gated(report.experiments, min_score)
+    """Each agent of a benchmark must reach the score by itself."""
+    if min_score is None:
+        return report.exit_code
+    from achaos.lab.benchmark import BenchmarkReport
+
+    if not isinstance(report, BenchmarkReport):
+        return gated(report.experiments, min_score)
+    codes = {gated(report.experiments_of(each), min_score, f"{each.name}: ") for each in report.agents}
+    return 1 if 1 in codes else max(codes)
 
 
 def gated(experiments: Sequence["ExperimentReport"], min_score: float, lead: str = "") -> int:
