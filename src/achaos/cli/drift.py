@@ -23,6 +23,9 @@ drift = typer.Typer(
 Server = Annotated[
     list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="A stdio MCP server, for its tools.")
 ]
+Distance = Annotated[
+    float, typer.Option(metavar="0..1", help="Drift begins here.", rich_help_panel="Thresholds")
+]
 
 
 def _source(metavar: str, help: str, *flags: str) -> Any:
@@ -140,15 +143,18 @@ def compare(
     snapshot: Annotated[Path | None, _source("FILE", "A later snapshot, for all that is not given.")] = None,
     name: Annotated[str | None, typer.Option(help="For the report. Default: the baseline's.")] = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as JSON too.")] = None,
-    output_distance_threshold: Annotated[float, typer.Option(min=0, max=1, help="Drift begins here.")] = 0.18,
-    retrieval_distance_threshold: Annotated[float, typer.Option(min=0, max=1, help="Likewise.")] = 0.4,
+    output_distance_threshold: Distance = 0.18,
+    retrieval_distance_threshold: Distance = 0.4,
     state_path: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Remember the last report here, and do not repeat it.")
     ] = None,
     cooldown_minutes: Annotated[
-        float | None, typer.Option(min=0, help="Repeat the same report after this long. Default: a day.")
+        float | None,
+        typer.Option(metavar="N", help="Repeat the same report after this long. Default: a day."),
     ] = None,
-    emit_only_on_change: Annotated[bool, typer.Option(help="Never repeat the same report.")] = False,
+    emit_only_on_change: Annotated[
+        bool, typer.Option("--emit-only-on-change", help="Never repeat the same report.")
+    ] = False,
 ) -> None:
     """Compare the present with a baseline. Exits 2 on drift, even when the report is a repeat.
 
@@ -162,8 +168,10 @@ def compare(
     from achaos.reports.terminal import Page, write
 
     thresholds = comparing.Thresholds(output_distance_threshold, retrieval_distance_threshold)
-    if math.isnan(thresholds.output + thresholds.retrieval):
+    if not (0 <= thresholds.output <= 1 and 0 <= thresholds.retrieval <= 1):
         raise UserError("A threshold must be a number from 0 to 1.")
+    if not (cooldown_minutes or 0) >= 0:
+        raise UserError("--cooldown-minutes must be 0 or more.")
     old = load_snapshot(baseline)
     if state_path is None and (emit_only_on_change or cooldown_minutes is not None):
         state_path = baseline.with_suffix(".drift-state.json")
@@ -206,7 +214,7 @@ def _write(path: Path, value: object) -> None:
     import msgspec
 
     from achaos.core.jsontext import indented
-    from achaos.reports.formats import write_file
+    from achaos.engine.saving import write_file
 
     write_file(
         path, [indented(msgspec.to_builtins(value, enc_hook=float)).encode("utf-8", "backslashreplace")]

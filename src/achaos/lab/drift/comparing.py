@@ -121,7 +121,8 @@ def _items(items: list[str]) -> set[str]:
 
 
 def _retrieval(old: set[str], new: set[str], threshold: float) -> Finding:
-    diff = [*(f"-{item}" for item in sorted(old - new)), *(f"+{item}" for item in sorted(new - old))]
+    changes = [*(f"-{item}" for item in sorted(old - new)), *(f"+{item}" for item in sorted(new - old))]
+    diff = [row[0] + _masked(row[1:]) for row in changes[:_MOST_ROWS]] + ["…"] * len(changes[_MOST_ROWS:])
     return _measured("retrieval", len(old ^ new) / max(1, len(old | new)), threshold, diff)
 
 
@@ -147,21 +148,26 @@ def _spelled(tool: dict[str, Any], part: str) -> str:
 
 def _diff(old: str, new: str) -> Iterator[str]:
     """From the first row that differs, and only so far: matching rows takes quadratic time at worst."""
-    before, after = (text.split("\n") if text else [] for text in (old, new))
+    before, after = (_masked(text).split("\n") if text else [] for text in (old, new))
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(before, after, strict=False))
     start = max(0, sum(1 for _ in shared) - 1)
     rows = difflib.unified_diff(before[start:][:_MOST_COMPARED], after[start:][:_MOST_COMPARED], n=1)
     return ("…" if row.startswith("@@") else row for row in islice(rows, 3, None))
 
 
-def _make_showable(findings: list[Finding]) -> None:
+def _masked(text: str) -> str:
+    """Of a whole text, since a private key spans many rows."""
     redactor = Redactor()
     redactor.learn_environment(os.environ)
+    return redactor.text(text)
+
+
+def _make_showable(findings: list[Finding]) -> None:
     for finding in findings:
         rest = len(finding.diff) - _MOST_ROWS
-        rows = [row[:1] + _brief(redactor.text(row[1:])) for row in finding.diff[:_MOST_ROWS]]
+        rows = list(map(_brief, finding.diff[:_MOST_ROWS]))
         finding.diff = [*rows, f"… {counted(rest, 'more row')}"] if rest > 0 else rows
-        finding.message = redactor.text(finding.message)
+        finding.message = _masked(finding.message)
 
 
 def _brief(row: str) -> str:

@@ -71,7 +71,7 @@ def _models(trace: Trace) -> str | None:
 
 def _output(trace: Trace) -> str | None:
     final = last(trace.select(events.OUTPUT))
-    return final and _as_text(_whole(final))
+    return _as_text(_whole(final)) if final else None
 
 
 def _retrieved(trace: Trace) -> list[str] | None:
