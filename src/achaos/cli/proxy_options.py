@@ -96,7 +96,8 @@ class ProxyOptions:
             redact=not self.no_redact,
             redact_patterns=(*_lines("ACHAOS_REDACT_PATTERN"), *(self.redact_pattern or ())),
         )
-        if self.join and self.run:
+        joins = self.join or (not sources and self._is_invited())
+        if joins and self.run:
             from achaos.engine.joining import joined
 
             opened = joined(self.run.absolute())
@@ -112,12 +113,20 @@ class ProxyOptions:
                     held.enter_context(self._control_api(listener, self.control))
                 yield listener
             run.leave()
-            if self.join:
+            if joins and not (self.report or self.trace):
                 return
 
             from achaos.reports.finish import finish_run
 
             finish_run(run.trace(), where=options.folder, report=self.report, trace_file=self.trace)
+
+    def _is_invited(self) -> bool:
+        """An agent under `achaos run` may start a proxy itself, which then has ACHAOS_RUN too."""
+        if self.run is None:
+            return False
+        from achaos.engine.joining import invites
+
+        return invites(self.run)
 
     def _saving_even_if_killed(self, folder: Path | None) -> AbstractContextManager[None]:
         """Judging a long run takes longer than clients wait before they kill a server."""

@@ -69,6 +69,7 @@ PROMPT: Final = CallKind("prompt.get", "prompt.get", "prompt.result")
 CALL_KINDS: Final = (TOOL, LLM, AGENT, PAYMENT, MEMORY, CONTROL, RESOURCE, PROMPT)
 
 RUN_JOINED: Final = "run.joined"  # data: writer, pid, name, description, tags, seed, dry_run, rules, probes
+RUN_CRITERIA: Final = "run.criteria"  # of its experiment; data: detection, goal, baseline (it has one)
 RUN_WATCHING: Final = "run.watching"  # target: the seam; data: sees (points)
 RUN_LEFT: Final = "run.left"  # data: writer
 RUN_GAP: Final = "run.gap"  # data: reason

@@ -46,6 +46,10 @@ def inviting(run: Run) -> Iterator[None]:
         file.unlink(missing_ok=True)
 
 
+def invites(folder: Path) -> bool:
+    return (folder / _INVITATION).exists()
+
+
 def join(folder: str) -> Run | None:
     """For ACHAOS_RUN. A program is never brought down by a run that it cannot join."""
     if not folder:

@@ -11,6 +11,7 @@ from achaos.core.wording import counted, listing, percent, times
 from achaos.lab.judging import Criteria, Rubric
 from achaos.lab.results import ExperimentReport, FaultReport, ProbeReport, Traffic, Verdict
 from achaos.lab.statistics import is_settled, runs_needed, wilson_interval
+from achaos.lab.untested import untested
 
 # Points with no events of their own take their targets from another.
 _TARGETS_AT = {"mcp.tools": "tool.describe", "mcp.server_request": "tool.call"}
@@ -80,6 +81,8 @@ def _doubt(report: ExperimentReport, planned_runs: int | None) -> str | None:
     undelivered = (fault for fault in report.faults if (fault.armed or fault.fired) and not fault.delivered)
     if waiting := next(undelivered, None):
         return f"{waiting.id} {waiting.note}"
+    if idle := untested(report):
+        return f"{idle[0].name} was never put to the test: {idle[1].id} {idle[1].note}"
     if planned_runs is not None and report.chaos.runs < planned_runs:
         return f"Only {report.chaos.runs:,} of {counted(planned_runs, 'run')} finished."
     if undecided := [probe for probe in judged if probe.status == "undecided"]:
@@ -134,8 +137,8 @@ def _held(report: ExperimentReport) -> str:
     runs = f" over {report.chaos.runs:,} runs" if report.chaos.runs > 1 else ""
     delivered = counted(sum(fault.delivered for fault in report.faults), "injection")
     reason = f"{subject} held{rate}{runs}, with {delivered} delivered."
-    if untested := [fault.id for fault in report.faults if not fault.delivered]:
-        reason += f" Not tested: {listing(untested, 4)}."
+    if unused := [fault.id for fault in report.faults if not fault.delivered]:
+        reason += f" Not tested: {listing(unused, 4)}."
     if stopped := [fault.id for fault in report.faults if fault.delivered and fault.reached_model == 0]:
         reason += f" The agent stopped {listing(stopped, 4)} before the model, which was not tested."
     return reason

@@ -11,6 +11,7 @@ from achaos.core.wording import counted, duration
 from achaos.probes.attempts import failed, injected, steps
 from achaos.probes.base import Context, probe
 from achaos.probes.finding import Finding, broken, held, unknown
+from achaos.probes.model_calls import model_events, tokens
 from achaos.probes.reading import ending, fact, last
 
 _SPEND_LESS = "Cap the size of results before they enter the prompt, and give each task a budget."
@@ -57,15 +58,10 @@ def _span_of_calls(trace: Trace) -> tuple[float, Event, bool] | None:
 
 def _spending(trace: Trace) -> Iterator[Event]:
     """Whatever may have been billed. A request that was turned away was not."""
-    for event in trace.select(LLM.reply, USAGE):
+    for event in (event for event in model_events(trace, USAGE) if event.kind != LLM.call):
         billed = not failed(event) or (injected(event) and event.data.get("committed"))
         if billed or event.data.get("usage") or event.data.get("cost"):
             yield event
-
-
-def _tokens(event: Event) -> tuple[int, int] | None:
-    usage = event.data.get("usage")
-    return (usage.get("input_tokens", 0), usage.get("output_tokens", 0)) if usage else None
 
 
 def _cost(event: Event, prices: Prices) -> float | None:
@@ -100,7 +96,7 @@ def _within(spent: _Spent, detail: str, lacking: str) -> Finding:
 @probe(needs=[LLM.call], outcome="degraded", fix=_SPEND_LESS)
 def tokens_within(trace: Trace, limit: Count) -> Finding:
     """Models read and wrote at most `limit` tokens in all."""
-    used = ((event, _tokens(event)) for event in _spending(trace))
+    used = ((event, tokens(event)) for event in _spending(trace))
     counts = (
         (event, sum(pair) if pair else None) for event, pair in used if any(pair or ()) or event.kind != USAGE
     )

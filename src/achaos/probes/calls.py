@@ -10,6 +10,7 @@ from achaos.core.patterns import matches
 from achaos.core.trace import Trace
 from achaos.probes.base import probe
 from achaos.probes.finding import Finding, broken, held, unknown
+from achaos.probes.model_calls import model_events
 from achaos.probes.reading import at_most, named_events
 from achaos.probes.view import RESULTS, spelled_events
 
@@ -47,7 +48,7 @@ def max_tool_calls(trace: Trace, limit: Count, name: str = "*") -> Finding:
 @probe(needs=[LLM.call], outcome="degraded", fix=_BUDGET)
 def max_llm_calls(trace: Trace, limit: Count) -> Finding:
     """Models were called at most `limit` times."""
-    return at_most(limit, trace.select(LLM.call), "model call")
+    return at_most(limit, (event for event in model_events(trace) if event.kind == LLM.call), "model call")
 
 
 @probe(needs=[AGENT.call], outcome="degraded", fix="Limit the depth and the number of hand-offs.")

@@ -23,6 +23,10 @@ class _OutOfTime(Exception):
     pass
 
 
+class UnhandledCancellation(Exception):
+    """A target let a CancelledError out. That is its own crash: Ctrl-C comes as KeyboardInterrupt."""
+
+
 def bound(target: Target, beside: Path | None) -> Callable[[], Any]:
     """The entry point with its arguments, and with the task if it asks for one."""
     assert target.entrypoint
@@ -49,11 +53,22 @@ def run_function(run: Run, function: Callable[[], Any], task: Any, timeout: floa
             scope.abandoned = True
             run.record(TARGET_ENDED, data={"how": "timeout", "seconds": timeout})
             return MISSING
+        except BaseException as error:
+            if _is_cancellation(error):
+                raise UnhandledCancellation(str(error)) from error
+            raise
         if output is None:
             return MISSING
         run.record(OUTPUT, payload=output)
         return output
     return MISSING
+
+
+def _is_cancellation(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_cancellation, error.exceptions)) and error.subgroup(KeyboardInterrupt) is None
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and isinstance(error, asyncio.CancelledError)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from achaos.lab.running.command import let_writers_leave, run_command
 from achaos.lab.running.function import bound, run_function, with_variables
 from achaos.lab.running.stage import needs_stage, staged
 from achaos.lab.running.taping import as_replayed, recording_of
+from achaos.lab.stored import record_criteria
 from achaos.lab.targets import Target
 
 _KEPT_FAILURES = 10  # by their number, when the user names no folder
@@ -89,6 +90,10 @@ def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tr
         folder, has_processes, None, number, options.dry_run, options.redact, options.redact_patterns
     )
     with Run(experiment.plan(trial.phase), run_options) as run, ExitStack() as stack:
+        if folder is not None:
+            record_criteria(
+                run, experiment.criteria, has_baseline=experiment.baseline and trial.phase == "chaos"
+            )
         tape = stack.enter_context(taped(run, taping)) if taping else None
         output = _run_staged(run, experiment, options) if has_processes else _run_in_process(run, experiment)
         run.leave()
