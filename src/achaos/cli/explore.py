@@ -116,9 +116,11 @@ def _bundled(search: "Search", out: Path, results: ResultOptions) -> "list[Exper
         folder = bundle.new_bundle(
             out, experiment, Redactor(results.redact_pattern or (), not results.no_redact)
         )
-        experiment = replace(
-            experiment, reproduce=results.command_line(["run", str(folder / bundle.EXPERIMENT)])
-        )
-        reports.append(account(search, weakness, experiment))
+        bundle.add_recording(folder, weakness.runs, weakness.probe)
+        obstacle = bundle.obstacle_to_replay(folder, weakness.probe, results.trial_options())
+        again = ["run", str(folder / bundle.EXPERIMENT)] if obstacle else ["replay", str(folder)]
+        reports.append(account(search, weakness, replace(experiment, reproduce=results.command_line(again))))
+        if obstacle:
+            reports[-1].notes.append(f"Its recording does not show it again: {obstacle}.")
         formats.save(Report(experiments=reports[-1:]), "markdown", folder / bundle.ACCOUNT)
     return reports

@@ -2,14 +2,20 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from achaos.cli.option_groups import with_option_groups
 from achaos.cli.run_options import AgentOptions, ResultOptions, exit_code_of
+from achaos.core.errors import UserError
+
+if TYPE_CHECKING:
+    from achaos.lab.running.workers import Workers
 
 
 @with_option_groups
@@ -46,3 +52,24 @@ def replay(
         report = results.perform([experiment], TapedWorkers(local(1), Taping(replays=recording)))
     results.publish(report)
     raise typer.Exit(exit_code_of(report, results.min_score))
+
+
+@contextmanager
+def recording_to(out: Path | None, workers: "Workers", results: ResultOptions) -> Iterator["Workers"]:
+    """For --record: what runs on these workers within the block ends as a bundle for each experiment."""
+    if out is None:
+        yield workers
+        return
+    from achaos.core.redaction import Redactor
+    from achaos.engine.tape.tape import Taping
+    from achaos.lab.explore.bundle import RECORDING, new_bundle
+    from achaos.lab.running.recorded import TapedWorkers
+
+    if results.dry_run:
+        raise UserError("A dry run injects nothing, so its recording could not be replayed under the faults.")
+    taped = TapedWorkers(workers, Taping(records=True))
+    yield taped
+    for experiment, recording in taped.recordings:
+        folder = new_bundle(out, experiment, Redactor(results.redact_pattern or (), not results.no_redact))
+        recording.save(folder / RECORDING)
+        print(f"achaos: recorded {folder}", file=sys.stderr)

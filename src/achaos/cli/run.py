@@ -41,6 +41,10 @@ def run(
     cluster: ClusterOption = None,
     profile: Profile = None,
     profile_file: ProfileFile = None,
+    record: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Gets a bundle of each experiment, for `achaos replay`."),
+    ] = None,
 ) -> None:
     """Run experiments and workflows. Exits 0 if all held, 1 on a weakness, 2 if inconclusive, 3 at a gate.
 

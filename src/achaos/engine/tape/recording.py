@@ -36,8 +36,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
     role: Role = "call"
     reply: list[dict[str, Any]] = []  # its parts, as the seam wrote them
     echoes: list[Echo] = []
-    began: float = 0.0
-    ended: float | None = None
+    began: int = 0  # in microseconds
+    ended: int | None = None
     lane: int = 0  # the thread that asked
     redacted: bool = False  # something in the reply was masked
 

@@ -68,14 +68,14 @@ class Tape:
         key = f"{self._run.writer}-{next(self._keys)}"
         if self.records:
             asked = self._masked(request)[0]
-            entry = Entry(seam, source, operation, asked, role, began=time.time(), lane=threading.get_ident())
+            entry = Entry(seam, source, operation, asked, role, began=_now(), lane=threading.get_ident())
             self._write([key, entry])
         return key
 
     def add(self, key: str, part: dict[str, Any], *, ends: bool = True, redacted: bool = False) -> None:
         if self.records:
             part, masked = self._masked(part)
-            self._write([key, part, time.time() if ends else None, masked or redacted])
+            self._write([key, part, _now() if ends else None, masked or redacted])
 
     def entries(self) -> list[Entry]:
         """What every process has recorded, in the order that it was asked."""
@@ -201,6 +201,10 @@ def taped(run: "Run", taping: Taping) -> Iterator[Tape]:
 
 def departure(where: str, why: str) -> str:
     return f"the agent left the recording at {where}: {why}"
+
+
+def _now() -> int:
+    return time.time_ns() // 1000
 
 
 def _privately(path: str, flags: int) -> int:

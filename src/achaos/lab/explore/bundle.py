@@ -7,11 +7,12 @@ from pathlib import Path
 from achaos.core.errors import UserError
 from achaos.core.redaction import Redactor
 from achaos.engine.tape.recording import Recording, load
+from achaos.engine.tape.tape import Taping
 from achaos.lab.experiment import Experiment
 from achaos.lab.experiment_file import load_experiment
 from achaos.lab.experiment_writing import as_yaml
 from achaos.lab.explore.attempts import Attempt
-from achaos.lab.running.trial import folder_name
+from achaos.lab.running.trial import Trial, TrialOptions, folder_name, run_trial
 
 EXPERIMENT = "experiment.yaml"
 RECORDING = "recording.jsonl"
@@ -35,6 +36,19 @@ def add_recording(folder: Path, runs: Iterable[Attempt], probe: str) -> None:
     """That of a run in which `probe` broke."""
     if recording := next((run.recording for run in runs if run.recording and probe in run.blamed), None):
         recording.save(folder / RECORDING)
+
+
+def obstacle_to_replay(folder: Path, probe: str, options: TrialOptions) -> str | None:
+    """Replays it once. None if `probe` breaks again."""
+    try:
+        experiment, recording = opened(folder)
+        trial = Trial("chaos", 0, taping=Taping(replays=recording))
+        report = run_trial(experiment, trial, replace(options, keeps_first=False, keeps_any=False)).report
+    except UserError as error:
+        return str(error).rstrip(".")
+    if any(finding.probe == probe and finding.status == "broken" for finding in report.findings):
+        return None
+    return next(iter(report.gaps), f"{probe} did not break")
 
 
 def opened(bundle: Path) -> tuple[Experiment, Recording]:

@@ -83,14 +83,15 @@ def _was_open(entry: Entry, moment: float) -> bool:
 
 
 def _cause_of(event: Event, entries: Sequence[Entry]) -> Entry | None:
+    moment = event.time * 1e6
     if event.kind == WORLD_COMMIT:
-        suspects = [entry for entry in entries if entry.role == "call" and _was_open(entry, event.time)]
+        suspects = [entry for entry in entries if entry.role == "call" and _was_open(entry, moment)]
         named = [entry for entry in suspects if entry.operation.rpartition(" ")[2] == event.target]
         # Of calls side by side, each is given one commit before any is given two.
         return min(reversed(named or suspects), key=lambda entry: len(entry.echoes), default=None)
     if "world" in event.labels:
         return None
-    inside = (entry for entry in reversed(entries) if entry.seam == "python" and _was_open(entry, event.time))
+    inside = (entry for entry in reversed(entries) if entry.seam == "python" and _was_open(entry, moment))
     is_labelled = event.kind in _SAID_INSIDE
     return next(
         (each for each in inside if not is_labelled or event.labels.get("caller") == each.operation), None
@@ -105,8 +106,8 @@ def _number_from_zero(entries: Sequence[Entry]) -> None:
     start, lanes = entries[0].began if entries else 0, dict[int, int]()
     for entry in entries:
         entry.began, entry.ended = (
-            round(entry.began - start, 6),
-            entry.ended and round(entry.ended - start, 6),
+            entry.began - start,
+            entry.ended and entry.ended - start + 1,
         )
         entry.lane = lanes.setdefault(entry.lane, len(lanes))
 

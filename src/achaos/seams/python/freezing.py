@@ -6,6 +6,7 @@ Unlike a pickle, it names only classes, and gives them their state without calli
 import base64
 import datetime
 import decimal
+import math
 import pathlib
 import uuid
 from contextlib import suppress
@@ -30,6 +31,8 @@ class CannotFreeze(Exception):
 
 def frozen(value: Any, holders: tuple[int, ...] = ()) -> Any:
     kind = type(value)
+    if kind is float and not math.isfinite(value):
+        return {_CLASS: "builtins:float", "scalar": str(value)}
     if kind in _PLAIN:
         return value
     if id(value) in holders or len(holders) > _DEEPEST:
@@ -103,7 +106,7 @@ def thawed(data: Any) -> Any:
     if isinstance(data, list):
         return [thawed(item) for item in data]
     if not isinstance(data, dict):
-        return data
+        return float(data) if isinstance(data, float) else data
     parts = {key: thawed(item) for key, item in data.items()}
     if _CLASS not in parts:
         return parts
