@@ -55,6 +55,8 @@ def runs_in(path: Path) -> list[Path]:
 
 @contextmanager
 def opened_trace(path: Path) -> Iterator[Trace]:
+    if (inside := runs_in(path)) != [path]:
+        raise UserError(f"{path} is a folder of runs. Name one of them, such as {inside[-1]}.")
     with opened(path) as source:
         if isinstance(source, Report):
             raise UserError(f"{path} is a report. Name a run's folder, or a trace saved as JSON Lines.")
