@@ -1,7 +1,7 @@
 """Every run of every experiment, added up into their reports."""
 
 import tempfile
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -42,7 +42,17 @@ class Runner:
             for each, ours in zip(self._experiments, self._numbers, strict=True)
         )
 
-    def run(self, workers: Workers, on_each: Callable[[Experiment, Tried], None] | None = None) -> None:
+    def run(
+        self,
+        workers: Workers,
+        on_each: Callable[[Experiment, Tried], None] | None = None,
+        on_done: Callable[[int], None] | None = None,
+    ) -> None:
+        """`on_done` is given an experiment's position once its last run has been added up."""
+        left = [
+            len(_phases(each)) * len(ours)
+            for each, ours in zip(self._experiments, self._numbers, strict=True)
+        ]
         with tempfile.TemporaryDirectory(prefix="achaos-") as scratch:
             baselines = {
                 position: self._folder(position, "baseline", 0) or Path(scratch, str(position))
@@ -61,6 +71,9 @@ class Runner:
                     self._tallies[position].add(tried.report)
                     if self._share:
                         self._parts[position].runs.append(_slim(tried.report))
+                    left[position] -= 1
+                    if on_done is not None and not left[position]:
+                        on_done(position)
 
     def report(self) -> Report:
         rows = zip(self._parts, self._tallies, self._numbers, strict=True)
@@ -80,21 +93,20 @@ class Runner:
         return ShardReport(experiments=ran, shard=shard)
 
     def _in_order(self, workers: Workers, jobs: Iterable[Job]) -> Iterator[tuple[int, Tried]]:
-        """So that a report does not depend on which worker was quicker."""
-        due: deque[tuple[int, Phase, int]] = deque()
+        """So that a report does not depend on which worker was quicker. No experiment waits for another."""
+        due: defaultdict[int, deque[tuple[int, Phase, int]]] = defaultdict(deque)
         arrived: dict[tuple[int, Phase, int], Tried] = {}
 
         def noted() -> Iterator[Job]:
             for position, trial in jobs:
-                due.append((position, trial.phase, trial.number))
+                due[position].append((position, trial.phase, trial.number))
                 yield position, trial
 
         try:
             for position, tried in workers(self._experiments, noted(), self._options):
                 arrived[position, tried.report.phase, tried.report.number] = tried
-                while due and due[0] in arrived:
-                    key = due.popleft()
-                    yield key[0], arrived.pop(key)
+                while due[position] and due[position][0] in arrived:
+                    yield position, arrived.pop(due[position].popleft())
         except KeyboardInterrupt:
             yield from ((key[0], tried) for key, tried in arrived.items())
             raise

@@ -87,10 +87,10 @@ class _Reader:
         self._claim_name(document, place, keys.get("name"))
         if "gate" in keys:
             gate = document.check(GateSpec, place)
-            return gate and Gate(gate.name, (gate.gate or "").strip())
+            return Gate(gate.name, (gate.gate or "").strip()) if gate else None
         if "health_check" in keys:
             check = document.check(HealthCheckSpec, place)
-            return check and HealthCheck(check.name, **_given(check.health_check or Check()))
+            return HealthCheck(check.name, **_given(check.health_check or Check())) if check else None
         if "parallel" in keys:
             return self._parallel(document, place)
         step = document.check(StepSpec, place)
@@ -100,7 +100,7 @@ class _Reader:
             document.report(
                 place, "A step needs one of `faults`, `health_check`, `parallel`, `gate`, `template`."
             )
-        return step and Step(**_given(step))
+        return Step(**_given(step)) if step else None
 
     def _claim_name(self, document: Document, place: Place, name: Any) -> None:
         if isinstance(name, str | int | float):
@@ -177,6 +177,7 @@ WORKFLOW_FILE = Kind(("Workflow",), WorkflowSpec, check=_check)
 
 def load_workflow(path: Path) -> Workflow:
     loaded = load(path, WORKFLOW_FILE)
-    settings = _given(loaded.spec) | {"hypothesis": loaded.spec.hypothesis.strip() or loaded.description}
+    settings = _given(loaded.spec)
+    settings["hypothesis"] = loaded.spec.hypothesis.strip() or loaded.description
     steps = _Reader(loaded.document, loaded.place).steps()
     return Workflow(loaded.name, steps, tags=loaded.tags, source=path, **settings)

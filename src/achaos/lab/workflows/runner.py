@@ -143,7 +143,6 @@ class WorkflowRunner:
         if isinstance(stage, HealthCheck):
             options = replace(options, events_of=experiments[0].runs, keeps_first=False)
         runner = Runner(experiments, options, self._keep)
-        left = [each.total_runs for each in experiments]
         ailments: list[tuple[bool, str]] = []
 
         def workers(
@@ -154,13 +153,13 @@ class WorkflowRunner:
                     if isinstance(stage, HealthCheck) and (found := standing.ailment(tried)):
                         ailments.append(found)
                     yield position, self._labelled(tried, steps[position].name)
-                    left[position] -= 1  # the runner has added it up by now
-                    if not left[position]:
-                        self._conclude(steps[position], runner.report().experiments[position], ailments)
+
+        def on_done(position: int) -> None:
+            self._conclude(steps[position], runner.report().experiments[position], ailments)
 
         self._underway = runner, steps
         self._passing |= {step.name: "interrupted" for step in steps}
-        runner.run(workers, on_each)
+        runner.run(workers, on_each, on_done)
         self._underway = None
 
     def _labelled(self, tried: Tried, step: str) -> Tried:

@@ -136,7 +136,8 @@ def _experiment(name: str, step: Step | HealthCheck, shared: Mapping[str, Any]) 
         return Experiment(name, **settings)
     if runs_its_own_target(step):  # so it needs none of the agent's servers, nor its model
         settings |= {key: own.get(key) for key in ("world", "model")} | {"servers": own.get("servers", {})}
-    return Experiment(name, **settings | {"baseline": False, "detection": (), "goal": (), "hypothesis": ""})
+    settings.update(baseline=False, detection=(), goal=(), hypothesis="")
+    return Experiment(name, **settings)
 
 
 def runs_its_own_target(step: Leaf) -> bool:
