@@ -10,6 +10,7 @@ import typer
 
 from achaos.cli.option_groups import with_option_groups
 from achaos.cli.profile_options import Profile, ProfileFile, fault_files
+from achaos.cli.replay import recording_to
 from achaos.cli.run_options import AgentOptions, ResultOptions, exit_code_of
 from achaos.cli.spreading import ClusterOption, ShardOption, share_of, workers_for
 from achaos.cli.workflow_options import WorkflowOptions, performed
@@ -85,7 +86,9 @@ def run(
     if workflows and (share or cluster is not None):
         raise UserError("A workflow runs step by step on one machine, so it takes no --shard or --cluster.")
     runners = [steering.runner(workflow, adapted, results, jobs) for workflow in workflows]
-    with workers_for(jobs, cluster) as (workers, _):
+    if record and workflows:
+        raise UserError("--record is for experiments, not for workflows.")
+    with workers_for(jobs, cluster) as (spread, _), recording_to(record, spread, results) as workers:
         report = results.perform(experiments, workers, share=share) if experiments else Report(experiments=[])
     report.experiments += performed(runners)
     results.publish(report)
