@@ -78,7 +78,8 @@ class Bisection:
             raise UserError(f"The tolerance must be above 0, not {tolerance:g}.")
         if knob.is_whole and (mild % 1 or harsh % 1):
             raise UserError(f"{knob.name} is a whole number, so the ends of its range must be too.")
-        self._mild, self._harsh = (int(mild), int(harsh)) if knob.is_whole else (mild, harsh)
+        self._mild: float = int(mild) if knob.is_whole else mild
+        self._harsh: float = int(harsh) if knob.is_whole else harsh
         self._tolerance = tolerance or (1 if knob.is_whole else abs(harsh - mild) / _STEPS)
         knob.at(self._mild), knob.at(self._harsh)  # refuse before anything runs
         self._tried: dict[float, ExperimentReport] = {}

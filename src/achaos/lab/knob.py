@@ -23,7 +23,7 @@ class Knob:
 
     @classmethod
     def named(cls, experiment: Experiment, name: str) -> "Knob":
-        """`KEY`, or `FAULT.KEY` with the fault's id as reports show it."""
+        """`KEY`, or `FAULT.KEY` with the fault's type, or its id as reports show it."""
         faults = _faults(experiment)
         if not faults:
             raise UserError(f"{experiment.name} has no fault to vary.")
@@ -32,7 +32,9 @@ class Knob:
             for position, (rule, fault) in enumerate(zip(rule_ids(faults), faults, strict=True))
             for key, is_whole in (_numbers_of(Trigger) | _numbers_of(type(fault))).items()
         ]
-        found = [knob for knob in knobs if name in (knob.name, knob.key)]
+        found = [knob for knob in knobs if name == knob.name] or [
+            knob for knob in knobs if name in (knob.key, f"{faults[knob.position].type}.{knob.key}")
+        ]
         if len(found) > 1:
             raise UserError(
                 f"Several faults have {name!r}. Say which: {listing(knob.name for knob in found)}."

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from achaos.core.errors import UserError
+from achaos.core.extras import needing
 from achaos.engine import switch
 from achaos.engine.home import RUN_FILE, new_run_folder
 from achaos.lab.experiment import Experiment
@@ -87,8 +88,8 @@ class Cluster:
 
         if not switch.is_enabled():
             raise UserError("The kill switch is on here, so the cluster's trials were stopped.")
-        with suppress(TimeoutError):
-            wait(futures, _LOOK_SECONDS, "FIRST_COMPLETED")
+        with suppress(TimeoutError), self._client.as_current():
+            wait(futures, _LOOK_SECONDS, "FIRST_COMPLETED")  # type: ignore[no-untyped-call]
         for future in futures:
             if future.done():
                 with suppress(TimeoutError):  # its worker has just been lost, and it is running again
@@ -111,10 +112,8 @@ class Cluster:
 
 @contextmanager
 def connected(address: str) -> Iterator[Cluster]:
-    try:
+    with needing("dask", "--cluster"):
         from distributed import Client
-    except ImportError:
-        raise UserError("--cluster needs Dask. Install it with: pip install 'achaos[dask]'") from None
     project = Project.here()
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters comes back as an error
     try:
