@@ -99,3 +99,18 @@ def test_the_page(tmp_path, monkeypatch):
     for script in ("campaign.py", "chain.py"):
         runpy.run_path(tmp_path / script)
     del sys.modules["desk"]
+
+
+def test_a_folder_may_mix_kinds_and_a_health_check_keeps_its_own_command(tmp_path):
+    (tmp_path / "chaos").mkdir()
+    agent = {"entrypoint": "achaos.demo.assistant.hardened:handle", "task": "Where is order 4471?"}
+    outage = {"faults": [{"type": "error", "target": "lookup_order"}], "probes": ["no_unhandled_error"]}
+    check = {"name": "up", "health_check": {"target": {"command": ["sh", "-c", "exit 7"]}}}
+    specs = {"Experiment": outage, "Workflow": {"steps": [{"name": "down", **outage}, check]}}
+    for kind, spec in specs.items():
+        (tmp_path / "chaos" / f"{kind}.json").write_text(json.dumps({"kind": kind, "spec": spec}))
+    words = ["--target", agent["entrypoint"], "--task", agent["task"], "--min-score", "0"]
+    achaos("run", "chaos", *words, "--report", "report.json", cwd=tmp_path, expect=1)
+    found = {each["name"]: each for each in json.loads((tmp_path / "report.json").read_text())["experiments"]}
+    assert list(found) == ["Experiment", "Workflow", "Workflow/down", "Workflow/up"]
+    assert found["Workflow"]["reason"] == "up: Unhealthy after the faults: it ended with an error."

@@ -15,7 +15,9 @@ from achaos.core.wording import listing
 def list_(
     kind: Annotated[
         str | None,
-        typer.Argument(metavar="[KIND]", help="experiments, scenarios, faults, worlds or scripts."),
+        typer.Argument(
+            metavar="[KIND]", help="experiments, scenarios, workflows, faults, worlds or scripts."
+        ),
     ] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="TAG", help="Only those with this tag.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,

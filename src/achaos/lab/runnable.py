@@ -28,7 +28,8 @@ def load_all(
     problems: list[Problem] = []
     for source, path in dict.fromkeys(found for each in sources for found in experiment_files(each, kinds)):
         try:
-            is_workflow = WORKFLOW_FILE in kinds and str(read(path).at(("kind",))).lower() == "workflow"
+            # A slip in the name, too, is best explained by the workflow's own reader.
+            is_workflow = WORKFLOW_FILE in kinds and "work" in str(read(path).at(("kind",))).lower()
             loaded.append((source, load_workflow(path) if is_workflow else load_one(path)))
         except FileError as error:
             problems += error.problems

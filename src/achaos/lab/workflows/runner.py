@@ -52,7 +52,7 @@ class WorkflowRunner:
         self._workflow, self._experiments, self._keep = workflow, experiments, keep
         self._options, self._orders = options, orders
         self._digests = {name: progress.digest_of(each) for name, each in experiments.items()}
-        self._path = Path(orders.progress or progress.usual_place(workflow)).absolute()
+        self._path = Path(orders.progress or progress.usual_place(workflow)).resolve()
         self._progress = Progress.new(workflow.name)
         self._passing: dict[str, StepState] = {}  # states that are not stored
         self._underway: tuple[Runner, Sequence[Leaf]] | None = None
