@@ -53,6 +53,18 @@ class Call:
     due: Mapping[str, int] | None = None  # the rules selected for the reply, if the seam asked ahead
     handed_over: Callable[[], Content | None] | None = None  # what the call says, if faults may alter that
 
+    def refusal_before(self, point: Point, effect: Effect) -> str | None:
+        if point == self.kind.call and isinstance(effect, Repeat | Reroute):
+            return self.refusal(point, effect)
+        return self.refusal_after(point, effect)
+
+    def refusal_after(self, point: Point, effect: Effect) -> str | None:
+        if isinstance(effect, Repeat | Reroute):
+            return f"it acts on a call as it is sent, not at {point}"
+        if isinstance(effect, Send) and point != self.aside:
+            return f"a server cannot speak at {point}"
+        return self.refusal(point, effect)
+
 
 @dataclass(frozen=True, slots=True)
 class Wait:
@@ -180,14 +192,7 @@ def _record_reply(run: Run, call: Call, payload: Any, facts: Mapping[str, Any]) 
 def decide_at(run: Run, call: Call, point: Point, reply: Reply | None = None) -> Decision | None:
     if not run.rules.matching(point, call.target, call.also):
         return None
-
-    def refusal(point: Point, effect: Effect) -> str | None:
-        if isinstance(effect, Repeat | Reroute) and (reply is not None or point != call.kind.call):
-            return f"it acts on a call as it is sent, not at {point}"
-        if isinstance(effect, Send) and point != call.aside:
-            return f"a server cannot speak at {point}"
-        return call.refusal(point, effect)
-
+    refusal = call.refusal_before if reply is None else call.refusal_after
     site = Site(
         point, call.target, call.labels, call.id, call.arguments, None, False, call.facts, call.also, refusal
     )

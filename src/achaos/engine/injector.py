@@ -18,7 +18,6 @@ from achaos.engine import claims, switch
 from achaos.engine.decision import Decision, Injection, Site
 from achaos.engine.rules import Rule
 from achaos.faults.base import Context
-from achaos.faults.trigger import After
 
 if TYPE_CHECKING:
     from achaos.engine.run import Run
@@ -36,7 +35,8 @@ class Injector:
         decision = Decision()
         for rule in self._rules_at(site):
             try:
-                injection = self._ask(rule, site, decision.content or site.content)
+                context = self._context_if_due(rule, site, decision.content or site.content)
+                injection = context and self._ask(rule, site, context)
             except Exception as error:
                 # A pattern out of time, content nested past all reason, or a bug in someone's own fault.
                 self._note(FAULT_SKIPPED, rule, site, reason=f"{type(error).__name__}: {error}")
@@ -69,26 +69,18 @@ class Injector:
             return rules
         return [rule for rule in rules if rule.fault.on_reply == site.on_reply]
 
-    def _ask(self, rule: Rule, site: Site, content: Content | None) -> Injection | None:
-        context = self._context_if_due(rule, site, content)
-        if context is None:
-            return None
+    def _ask(self, rule: Rule, site: Site, context: Context) -> Injection | None:
         effects = tuple(rule.fault.apply(context))
         if not effects:
             return None
-        if reason := _reason_to_skip(effects, site, content):
+        if reason := _reason_to_skip(effects, site, context.content):
             self._note(FAULT_SKIPPED, rule, site, reason=reason)
             return None
         shown = tuple(effect for effect in effects if not isinstance(effect, Skip))
         return self._fire(rule, site, context, shown)
 
     def _admits(self, rule: Rule, site: Site) -> bool:
-        trigger = rule.trigger
-        if trigger.scope is not None and not trigger.scope.admits(site.labels):
-            return False
-        if trigger.when is not None and not trigger.when.holds(site.arguments):
-            return False
-        if not rule.fault.concerns(site.facts):
+        if rule.is_choosy and not _fits(rule, site):
             return False
         if not rule.has_matched:
             rule.has_matched = True
@@ -98,9 +90,7 @@ class Injector:
     def _count(self, rule: Rule, site: Site) -> int:
         """Counts the call. Its number among those that the rule may hit, or 0 if it is not due."""
         run, trigger = self._run, rule.trigger
-        if trigger.max_injections is not None and self._fired(rule) >= trigger.max_injections:
-            return 0
-        if trigger.after is not None and not self._has_passed(trigger.after):
+        if rule.is_gated and not self._gates_are_open(rule):
             return 0
         count = int(run.counters.add(_calls_key(rule.id, site.point, site.target)))
         if count <= trigger.after_calls:
@@ -111,10 +101,10 @@ class Injector:
         return count - trigger.after_calls
 
     def _context_if_due(self, rule: Rule, site: Site, content: Content | None) -> Context | None:
-        concerned = site.due is None or rule.id in site.due or rule.fault.remembers
+        concerned = site.due is None or rule.id in site.due or rule.remembers
         if not concerned or not self._admits(rule, site):
             return None
-        first, previous = self._recall(rule, site, content) if rule.fault.remembers else (None, None)
+        first, previous = self._recall(rule, site, content) if rule.remembers else (None, None)
         number = self._count(rule, site) if site.due is None else site.due.get(rule.id)
         if not number:
             return None
@@ -132,10 +122,12 @@ class Injector:
             origin,
         )
 
-    def _fired(self, rule: Rule) -> float:
-        return self._run.counters.get(f"{rule.id}\nfired") or 0
-
-    def _has_passed(self, after: After) -> bool:
+    def _gates_are_open(self, rule: Rule) -> bool:
+        most, after = rule.trigger.max_injections, rule.trigger.after
+        if most is not None and (self._run.counters.get(f"{rule.id}\nfired") or 0) >= most:
+            return False
+        if after is None:
+            return True
         first_fired = self._run.counters.get(f"{after.fault}\nfirst")
         return first_fired is not None and time.time() >= first_fired + after.delay
 
@@ -176,6 +168,15 @@ class Injector:
     def _note(self, kind: str, rule: Rule, site: Site, payload: Any = None, **facts: Any) -> None:
         data = {"rule": rule.id, "type": rule.fault.type, "point": site.point, **facts}
         self._run.record(kind, site.target, payload, data, site.labels, site.call)
+
+
+def _fits(rule: Rule, site: Site) -> bool:
+    scope, when = rule.trigger.scope, rule.trigger.when
+    return (
+        (scope is None or scope.admits(site.labels))
+        and (when is None or when.holds(site.arguments))
+        and rule.fault.concerns(site.facts)
+    )
 
 
 @lru_cache(_REMEMBERED_TARGETS)
