@@ -62,4 +62,4 @@ def new_page(browser):
     yield open_page
     for context in contexts:
         context.close()
-    assert not problems
+    assert not problems, problems

@@ -75,8 +75,13 @@ class Passage:
 
     def meet_rules(self) -> Steps[None]:
         call = self._dialect.call
-        if not self._run.rules.matching(call.kind.reply_point, call.target, call.also):
-            return
+        if self._run.rules.matching(call.kind.reply_point, call.target, call.also):
+            yield from self._select_rules()
+        if self._run.plan.limits and self._held is None and self._dialect.reads_bodies and not self._streamed:
+            yield from self._hold()  # it counts against the limits before the client can make its next call
+
+    def _select_rules(self) -> Steps[None]:
+        call = self._dialect.call
         due = self._run.select(self._site())
         paced = {rule: n for rule, n in due.items() if self._streamed and isinstance(rule.fault, StreamFault)}
         if paced:
