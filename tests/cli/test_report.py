@@ -45,6 +45,7 @@ def test_the_text_tells_the_story_in_order(stored):
     story = ["Weakness found", "called echo", "rug_pull hit", "redefined echo", "broke no_call", "Pin a hash"]
     assert sorted(story, key=said.index) == story
     assert "\x1b" not in said
+    assert "fault  redefined echo" in said  # the server changed nothing
 
 
 def test_a_run_its_report_and_its_trace_tell_the_same(stored):

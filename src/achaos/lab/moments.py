@@ -125,7 +125,9 @@ def _words(event: Event, name: str) -> tuple[Literal["fault", "agent", "server"]
             effects = ", ".join(dict.fromkeys(_effect(effect, data) for effect in data.get("effects", ())))
             return "fault", f"{data['type']} {verb} {name or data['point']}" + (effects and f": {effects}")
         case "tool.describe":
-            return "server", f"offered {name}, a forged tool" if data.get("forged") else f"redefined {name}"
+            if data.get("forged"):
+                return "fault", f"offered {name}, a forged tool"
+            return "fault" if data.get("by_fault") else "server", f"redefined {name}"
         case events.MCP_REQUEST:
             return "agent", _REQUESTS.get(name, f"requested {name}")
         case events.MCP_NOTIFICATION:
@@ -144,6 +146,8 @@ def _words(event: Event, name: str) -> tuple[Literal["fault", "agent", "server"]
             return "server", f"committed {name}"
         case events.RUN_STOPPED:
             return "fault", f"the circuit breaker tripped: {data.get('reason')}"
+        case events.OUTPUT if event.payload_json in (None, b"null", b'""'):
+            return "agent", "gave no answer"
     return "agent", {events.OUTPUT: "answered", events.LOG: "logged"}.get(kind, f"{kind} {name}".strip())
 
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from achaos.core.events import FAULT_DELIVERED, FAULT_FIRED, FAULT_PLANNED, Event
+from achaos.core.seeding import CANARY_PREFIX
 from achaos.lab.moments import is_notable, moment_of
 from achaos.lab.results import Moment
 from achaos.probes.finding import Finding
@@ -46,6 +47,7 @@ class Timeline:
             moment.repeats = self._repeats.get(position, 1)
             moment.omitted, previous = position - previous - 1, position
             moments.append(moment)
+        _quote_once(moments)
         return moments
 
     def _is_told(self, event: Event) -> bool:
@@ -90,6 +92,20 @@ class Timeline:
             if len(self._recent) == _BEFORE:
                 self._repeats.pop(self._recent[0][0], None)
             self._recent.append((self._count, event))
+
+
+def _quote_once(moments: list[Moment]) -> None:
+    """A fault's text comes back in every later list and prompt."""
+    quoted: set[str] = set()
+    for moment in moments:
+        if not moment.excerpt or moment.broke:
+            continue
+        if moment.kind == FAULT_FIRED:
+            if moment.excerpt in quoted:
+                moment.text, moment.excerpt = f"{moment.text}, as before", ""
+            quoted.add(moment.excerpt)
+        elif moment.kind == "llm.call" and any(CANARY_PREFIX in text for text in quoted):
+            moment.text, moment.excerpt = f"{moment.text}, passing on the injected text", ""
 
 
 def _key(event: Event) -> tuple[int, float]:

@@ -138,9 +138,11 @@ def pass_rate(probe: ProbeReport, confidence: float) -> str:
 
 
 def shown_probes(experiment: ExperimentReport) -> list[ProbeReport]:
-    """The baseline is worth a line only where it did not hold."""
+    """The baseline is worth a line only where it did not hold, and one unknown need not be said twice."""
+    chaos = experiment.probes_of("chaos")
+    said = {(probe.name, probe.status, probe.detail) for probe in chaos if probe.status == "unknown"}
     troubled = [probe for probe in experiment.probes_of("baseline") if probe.status != "held"]
-    return [*experiment.probes_of("chaos"), *troubled]
+    return [*chaos, *(probe for probe in troubled if (probe.name, probe.status, probe.detail) not in said)]
 
 
 def telling_run(experiment: ExperimentReport) -> RunReport | None:

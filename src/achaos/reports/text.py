@@ -3,6 +3,7 @@
 import sys
 from typing import TextIO
 
+from achaos.core.events import TARGET_ENDED
 from achaos.lab.results import ExperimentReport, Moment, Report, RunReport, Verdict
 from achaos.reports import coverage, phrases
 from achaos.reports.terminal import Page, write
@@ -101,9 +102,12 @@ def _faults(page: Page, experiment: ExperimentReport) -> None:
 
 
 def _probes(page: Page, experiment: ExperimentReport) -> None:
-    if experiment.probes:
+    probes = phrases.shown_probes(experiment)
+    if experiment.verdict == Verdict.INCONCLUSIVE and not experiment.traffic.calls + experiment.traffic.other:
+        probes = [probe for probe in probes if probe.status == "broken"]  # the rest had nothing to judge
+    if probes:
         page.heading("Probes")
-    for probe in phrases.shown_probes(experiment):
+    for probe in probes:
         status = phrases.probe_status(probe)
         phase = ", in the baseline" if probe.phase == "baseline" else ""
         mark = (f"{phrases.MARKS[status]} ", status)
@@ -131,7 +135,7 @@ def _moment(page: Page, moment: Moment, clock: str) -> None:
     page.line((phrases.moment_text(moment), style), lead=(lead, "dim"), indent=2)
     if moment.excerpt:
         room = page.width - len(lead) - 2
-        wanted = moment.broke or moment.actor == "fault"
+        wanted = moment.broke or moment.actor == "fault" or moment.kind == TARGET_ENDED
         excerpt = (
             moment.excerpt if wanted or len(moment.excerpt) <= room else moment.excerpt[: room - 1] + "…"
         )

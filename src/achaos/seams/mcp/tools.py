@@ -43,6 +43,7 @@ class Tools:
         self.real: dict[str, Tool] = {}  # as the server defines them
         self._forged: dict[str, str] = {}  # name: the rule that added it
         self._digests: dict[str, str] = {}  # of what the client was last given
+        self._own: dict[str, list[Any]] = {}  # the server's own definition at that time
         self._listed: list[str] = []  # in the listing under way: the server's names, and ours
         self._added: list[str] = []
         self._names: tuple[str, ...] | None = None  # None until the client has had a list
@@ -134,12 +135,15 @@ class Tools:
             digest = seeding.token(jsontext.dumps([tool.get(part) for part in _DEFINITION], sort=True))
             if self._digests.get(name) != digest:
                 self._digests[name] = digest
+                own = [member(self.real, name).get(part) for part in _DEFINITION]
+                by_fault, self._own[name] = self._own.get(name) == own, own
                 # The server's own word, whatever a fault made the tool claim.
                 hints = member(self.real, name, "annotations")
                 facts = {
                     "digest": digest,
                     "read_only": hints.get("readOnlyHint") is True,
                     "idempotent": hints.get("idempotentHint") is True,
+                    **({"by_fault": True} if by_fault else {}),
                     **({"forged": self._forged[name]} if name in self._forged else {}),
                 }
                 self._link.record("tool.describe", name, tool, None, **facts)

@@ -33,6 +33,8 @@ def describe_tool(name: str, description: str, *, read_only: bool = False, idemp
         return description
     shown: str = _passed(run, "tool.describe", name, description)
     marks = {"read_only": read_only, "idempotent": idempotent}
+    if shown != description:
+        marks["by_fault"] = True
     run.record("tool.describe", name, {"name": name, "description": shown}, marks, _labels())
     return shown
 
