@@ -1,11 +1,11 @@
 """Writes the pages under docs/ that are made from the code. `make docs` runs it."""
 
 from collections.abc import Iterable
-from inspect import cleandoc
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from achaos.cli.help import described, meaning, shown, spelled, usage
 from achaos.cli.reference import commands
 from achaos.engine.files import bundled, load_plan
 from achaos.engine.files.reference import CatalogEntry, fault_entries, probe_entries
@@ -131,22 +131,14 @@ def _probes_page() -> str:
 def _commands_page() -> str:
     parts = ["# Commands", NOTICE, COMMANDS_INTRO]
     for name, command in commands():
-        said = cleandoc(command.help).replace("\b\n", "").partition("\nExample")[0]
-        arguments = [
-            each.metavar or each.name.upper() for each in command.params if each.param_type_name == "argument"
-        ]
-        parts += [f"## {name}", f"`{' '.join(['achaos', name, '[OPTIONS]', *arguments])}`", said.strip()]
-        if options := [
-            each for each in command.params if each.param_type_name == "option" and not each.hidden
-        ]:
+        parts += [f"## {name}", f"`{usage(f'achaos {name}', command)}`", *described(command)[0]]
+        if options := shown(command, "option"):
             parts.append(_table(("Option", "Meaning", "Variable"), map(_option_row, options)))
     return "\n\n".join(parts) + "\n"
 
 
 def _option_row(option: Any) -> tuple[str, ...]:
-    spelled = ", ".join(option.opts) + ("" if option.is_flag else f" {option.metavar or option.name.upper()}")
-    default = "" if option.is_flag or option.default in (None, "") else f" Default: `{option.default}`."
-    return f"`{spelled}`", f"{option.help or ''}{default}", f"`{option.envvar}`" if option.envvar else ""
+    return f"`{spelled(option)}`", meaning(option, "`"), f"`{option.envvar}`" if option.envvar else ""
 
 
 def _coverage_page() -> str:

@@ -75,7 +75,14 @@ def test_init_keeps_what_is_there_and_its_fault_file_works(tmp_path):
 
 def test_list_describes_everything_and_filters_by_tag():
     items = json.loads(achaos("list", "--json", expect=0).stdout)
-    assert {item["kind"] for item in items} == {"experiments", "scenarios", "faults", "worlds", "scripts"}
+    assert {item["kind"] for item in items} == {
+        "experiments",
+        "scenarios",
+        "faults",
+        "workflows",
+        "worlds",
+        "scripts",
+    }
     assert [item["name"] for item in items if item["kind"] == "worlds"] == list(WORLDS)
     assert all(item["description"] for item in items)
 

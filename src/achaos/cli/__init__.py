@@ -1,9 +1,11 @@
 """The `achaos` command."""
 
 import gc
+import os
 import sys
 
 INTERRUPTED = 130
+PIPE_CLOSED = 141
 _OBJECTS_PER_COLLECTION = 10_000  # start-up and relaying make many objects, and hardly any cycles
 
 
@@ -25,4 +27,15 @@ def main() -> None:
 def _dispatch(arguments: list[str]) -> None:
     from achaos.cli.app import dispatch
 
-    dispatch(arguments)
+    try:
+        try:
+            dispatch(arguments)
+        finally:
+            if sys.__stdout__ and not sys.__stdout__.closed:
+                sys.__stdout__.flush()
+    except (BrokenPipeError, SystemExit) as ending:
+        # Typer ends with 1 when the reader has left, as under `| head`, but 1 means a weakness.
+        if not isinstance(ending, BrokenPipeError) and not isinstance(ending.__context__, BrokenPipeError):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(PIPE_CLOSED)

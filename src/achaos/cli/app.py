@@ -2,9 +2,10 @@
 
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.main import get_command
 
 from achaos.core import plugins
 from achaos.core.errors import UserError
@@ -18,9 +19,6 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "mcp-proxy": ("Proxies", "mcp_proxy:mcp_proxy"),
     "llm-proxy": ("Proxies", "llm_proxy:llm_proxy"),
     "a2a-proxy": ("Proxies", "a2a_proxy:a2a_proxy"),
-    "world": ("Stand-ins", "worlds:world"),
-    "commit": ("Stand-ins", "worlds:commit"),
-    "mock-model": ("Stand-ins", "mock_model:mock_model"),
     "wrap": ("Proxies", "wrap:wrap"),
     "unwrap": ("Proxies", "wrap:unwrap"),
     "ctl": ("Proxies", "ctl:ctl"),
@@ -41,6 +39,9 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "list": ("Files", "listing:list_"),
     "faults": ("Files", "catalogs:faults"),
     "probes": ("Files", "catalogs:probes"),
+    "world": ("Stand-ins", "worlds:world"),
+    "commit": ("Stand-ins", "worlds:commit"),
+    "mock-model": ("Stand-ins", "mock_model:mock_model"),
 }
 # These take paths and then an agent's command, so what follows `--` reaches them as `context.obj`.
 TAKE_A_COMMAND = {"explore", "run", "schedule"}
@@ -61,15 +62,17 @@ def _root(
         typer.Option(metavar="MODULE", help="Import your own faults and probes. It works with any command."),
     ] = None,
 ) -> None:
-    """Chaos engineering for AI agents, done on the wire."""
+    """Chaos engineering for AI agents, done on the wire.
+
+    \b
+    Examples:
+      achaos demo
+      achaos run --help
+    """
 
 
 def build(only: str | None = None) -> typer.Typer:
-    app = typer.Typer(
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
+    app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_root)
     for name, (panel, location) in COMMANDS.items():
         if only not in (None, name):
@@ -86,14 +89,42 @@ def build(only: str | None = None) -> typer.Typer:
 def dispatch(arguments: list[str]) -> None:
     try:
         arguments = _without_plugins(arguments)
+        if arguments[:1] in ([], ["help"]):
+            arguments = [*arguments[1:], "--help"]
         asked = arguments[0] if arguments and arguments[0] in COMMANDS else None
         if asked in ("faults", "probes", "schema"):
             plugins.load_installed()
-        split = arguments.index("--") if asked in TAKE_A_COMMAND and "--" in arguments else len(arguments)
-        build(asked)(arguments[:split], prog_name="achaos", obj=arguments[split + 1 :])
+        sys.exit(_invoke(asked, arguments))
     except UserError as error:
         print(f"achaos: {printable(str(error), multiline=True)}", file=sys.stderr)
         sys.exit(error.exit_code)
+
+
+def _invoke(asked: str | None, arguments: list[str]) -> int:
+    root: Any = get_command(build(asked))
+    _use_our_help(root)
+    command = root.commands.get(asked)
+    if len(arguments) == 1 and hasattr(command, "commands"):
+        arguments = [*arguments, "--help"]
+    split = arguments.index("--") if asked in TAKE_A_COMMAND and "--" in arguments else len(arguments)
+    try:
+        return root.main(arguments[:split], "achaos", obj=arguments[split + 1 :], standalone_mode=False) or 0
+    except (typer.TyperException, UserError) as error:
+        from achaos.cli.slips import explained
+
+        raise explained(error, command, arguments[1:]) from None
+
+
+def _use_our_help(command: Any) -> None:
+    command.get_help = _help
+    for each in getattr(command, "commands", {}).values():
+        _use_our_help(each)
+
+
+def _help(context: Any) -> str:
+    from achaos.cli.help import help_page
+
+    return help_page(context)
 
 
 def _without_plugins(arguments: list[str]) -> list[str]:

@@ -1,12 +1,12 @@
 """`achaos faults` and `achaos probes`."""
 
-import shutil
-import textwrap
-from collections.abc import Iterable
+import sys
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from achaos.reports.terminal import Page, write
 
 if TYPE_CHECKING:
     from achaos.engine.files.reference import CatalogEntry
@@ -26,8 +26,10 @@ def faults(name: Type = None, as_json: AsJson = False) -> None:
 
     _show("faults", fault_entries(), named(name).type if name else None, as_json)
     if not (name or as_json):
-        print("Ready-made files, for --faults")
-        _rows((f"{file}.yaml", load_plan([path]).description) for file, path in bundled().items())
+        page = Page.fitting(sys.stdout)
+        page.heading("Ready-made files, for --faults")
+        page.terms((f"{file}.yaml", load_plan([path]).description) for file, path in bundled().items())
+        write(f"\n{page}")
 
 
 def probes(name: Type = None, as_json: AsJson = False) -> None:
@@ -50,34 +52,32 @@ def _show(section: str, entries: "list[CatalogEntry]", only: str | None, as_json
     if as_json:
         rows = json.loads(jsontext.dumps([entry.as_json() for entry in entries]))
         print(json.dumps(rows[0] if only else rows, indent=2))
-    elif only:
-        _explain(section, entries[0])
+        return
+    page = Page.fitting(sys.stdout)
+    if only:
+        _explain(page, section, entries[0])
     else:
         for group, members in groupby(entries, key=lambda entry: entry.group):
-            print(group)
-            _rows((entry.type, _in_brief(entry)) for entry in members)
-            print()
+            page.heading(group)
+            page.terms((entry.type, _in_brief(entry)) for entry in members)
+    write(str(page))
 
 
 def _in_brief(entry: "CatalogEntry") -> str:
     return entry.summary + (f" ({', '.join(map(str, entry.parameters))})" if entry.parameters else "")
 
 
-def _explain(section: str, entry: "CatalogEntry") -> None:
-    print(f"{entry.type}: {entry.summary}\n")
+def _explain(page: Page, section: str, entry: "CatalogEntry") -> None:
+    page.line((entry.type, "bold"), f": {entry.summary}")
+    page.gap()
     points = "Acts at" if section == "faults" else "Needs to see one of"
     facts = {points: ", ".join(entry.points), "If broken": entry.outcome, "Usual fix": entry.fix}
-    _rows((label, text) for label, text in facts.items() if text)
+    page.terms((label, text) for label, text in facts.items() if text)
     if entry.parameters:
-        print("\nParameters")
-        _rows((str(each), "Required. " * each.required + each.explanation) for each in entry.parameters)
-    print(f"\nIn a file\n  {section}:\n    - type: {entry.type}")
+        page.heading("Parameters")
+        page.terms((str(each), "Required. " * each.required + each.explanation) for each in entry.parameters)
+    page.heading("In a file")
+    page.verbatim(f"{section}:", 2)
+    page.verbatim(f"- type: {entry.type}", 4)
     if required := [f"{each.name}: ..." for each in entry.parameters if each.required]:
-        print(f"      params: {{{', '.join(required)}}}")
-
-
-def _rows(rows: Iterable[tuple[str, str]]) -> None:
-    width = max(60, min(shutil.get_terminal_size().columns, 140))
-    for name, text in rows:
-        head = f"  {name:<27} "
-        print(textwrap.fill(text, width, initial_indent=head, subsequent_indent=" " * 30) or head.rstrip())
+        page.verbatim(f"params: {{{', '.join(required)}}}", 6)

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from achaos.engine.live.messages import RunStatus, Verb
 
 ctl = typer.Typer(
-    no_args_is_help=True,
     help="Change running proxies: all of yours on this machine, unless an option picks some.\n\n"
     "Example: achaos ctl add latency target='search*' seconds=2",
 )

@@ -3,7 +3,6 @@
 import logging
 import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,9 +10,9 @@ import typer
 from achaos.core.errors import UserError
 
 _NEXT = {
-    "achaos init": "starter files for your own agent",
-    "achaos list experiments": "more to try, with `achaos demo NAME`",
-    "achaos report --format html -o demo.html": "both runs as a web page",
+    "achaos init": "Starter files for your own agent",
+    "achaos list experiments": "More to try, with `achaos demo NAME`",
+    "achaos report -o demo.html": "Both runs as a web page",
 }
 
 
@@ -44,7 +43,6 @@ def demo(
     ]
     opening = Page.fitting(sys.stdout)
     opening.line("Two demo agents, with one gullible model, each run without faults and then with them.")
-    opening.line((f"The experiment is {Path(experiment.source or name)}", "dim"))
     write(f"{opening}\n")
 
     report = options.perform(both, local(2))
@@ -59,7 +57,8 @@ def demo(
     if [each.verdict for each in report.experiments] != [Verdict.WEAKNESS, Verdict.HELD]:
         write(str(page))
         raise UserError("The naive agent should have failed, and the hardened one held.")
+    page.heading("The experiment's file")
+    page.verbatim(str(experiment.source or name), 2)
     page.heading("Next")
-    for command, what in _NEXT.items():
-        page.verbatim(f"{command:<42}# {what}", 2)
+    page.terms(_NEXT.items())
     write(str(page))

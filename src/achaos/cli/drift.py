@@ -16,9 +16,7 @@ from achaos.core.errors import UserError
 DRIFTED = 2
 _DAY_IN_MINUTES = 1440
 
-drift = typer.Typer(
-    help="Notice when a prompt, a model, an output or a server's tools change.", no_args_is_help=True
-)
+drift = typer.Typer(help="Notice when a prompt, a model, an output or a server's tools change.")
 
 Server = Annotated[
     list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="A stdio MCP server, for its tools.")

@@ -126,6 +126,12 @@ class ResultOptions:
         list[str] | None, option("--redact-pattern", _RESULTS, "Mask this too.", "RE")
     ] = None
 
+    def __post_init__(self) -> None:
+        if self.otel:
+            from achaos.reports.otel import check_installed
+
+            check_installed()
+
     def trial_options(self) -> "TrialOptions":
         from achaos.lab.running.trial import TrialOptions
 

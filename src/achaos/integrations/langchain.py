@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, TypeVar
 
-from langchain_core.tools import BaseTool
-
 from achaos.core.events import TOOL
+from achaos.core.extras import needing
 from achaos.seams.python import decorators
 from achaos.seams.python.arguments import Parameters
 from achaos.seams.python.instrument import Instrument
+
+with needing("langchain", __name__):
+    from langchain_core.tools import BaseTool
 
 __all__ = ["instrument_tool", "instrument_tools"]
 

@@ -4,13 +4,15 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from agents import FunctionTool
-
 from achaos.core import jsontext
 from achaos.core.events import TOOL
+from achaos.core.extras import needing
 from achaos.seams.python import decorators
 from achaos.seams.python.arguments import Parameters
 from achaos.seams.python.instrument import Instrument
+
+with needing("openai-agents", __name__):
+    from agents import FunctionTool
 
 __all__ = ["instrument_tool", "instrument_tools"]
 

@@ -5,14 +5,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pydantic_ai import RunContext, Tool
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
-
 from achaos.core.events import TOOL
+from achaos.core.extras import needing
 from achaos.engine import presence
 from achaos.seams.python import decorators
 from achaos.seams.python.arguments import Parameters
 from achaos.seams.python.instrument import Instrument
+
+with needing("pydantic-ai", __name__):
+    from pydantic_ai import RunContext, Tool
+    from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 __all__ = ["instrument_tool", "instrument_tools", "instrument_toolset"]
 

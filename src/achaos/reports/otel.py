@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from achaos.core.errors import UserError
+from achaos.core.extras import needing
 from achaos.lab.results import ExperimentReport, Report, RunReport, Verdict
 from achaos.reports import phrases
 from achaos.version import VERSION
@@ -12,16 +13,20 @@ from achaos.version import VERSION
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer, TracerProvider
 
-_MISSING = "OpenTelemetry export needs an extra: pip install 'achaos[otel]'"
+_FEATURE = "OpenTelemetry export"
+
+
+def check_installed() -> None:
+    """So that a long run does not end by finding out."""
+    with needing("otel", _FEATURE):
+        import opentelemetry.sdk.trace  # noqa: F401
 
 
 def export(report: Report, provider: "TracerProvider | None" = None) -> None:
     """To `provider`, or the program's own, or else over OTLP/HTTP as the OTEL_* variables say."""
-    try:
+    with needing("otel", _FEATURE):
         from opentelemetry import trace
         from opentelemetry.sdk.trace import TracerProvider
-    except ImportError:
-        raise UserError(_MISSING) from None
     if provider is None and not isinstance(provider := trace.get_tracer_provider(), TracerProvider):
         _send(report)
         return
@@ -31,10 +36,8 @@ def export(report: Report, provider: "TracerProvider | None" = None) -> None:
 
 def _send(report: Report) -> None:
     """At once rather than in the background, so that a collector that is down is an error and not a silence."""
-    try:
+    with needing("otel", _FEATURE):
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    except ImportError:
-        raise UserError(_MISSING) from None
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult

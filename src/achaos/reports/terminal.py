@@ -3,6 +3,7 @@
 import os
 import sys
 import textwrap
+from collections.abc import Iterable
 from typing import TextIO
 
 from achaos.core.printable import printable
@@ -16,8 +17,10 @@ _CODES = {
     "undecided": "1;33",
     "missed": "1;33",
     "fault": "35",
+    "term": "36",
 }
 _NARROWEST, _WIDEST = 30, 100
+_LONGEST_TERM, _LEAST_BESIDE = 28, 32
 _IN_ASCII = str.maketrans(
     {"✓": "+", "✗": "x", "●": "*", "○": "o", "·": "-", "×": "x", "…": "~", "→": ">", "⋮": ":", "─": "-"}
 )
@@ -62,6 +65,19 @@ class Page:
             self._lines.append(text.replace("\xa0", " ").rstrip())
             first, position = " " * margin, position + len(row)
 
+    def terms(self, rows: Iterable[tuple[str, str]]) -> None:
+        """Each meaning beside its term, or below it where there is no room."""
+        rows = list(rows)
+        room = min(_LONGEST_TERM, self.width - _LEAST_BESIDE)
+        column = max((len(term) for term, _ in rows if len(term) <= _LONGEST_TERM), default=_LONGEST_TERM + 1)
+        for term, meaning in rows:
+            if len(term) <= column <= room:
+                self.line(meaning, lead=(printable(term).ljust(column + 2), "term"), indent=2)
+                continue
+            self.line((term, "term"), indent=2)
+            if meaning:
+                self.line(meaning, indent=column + 4 if column <= room else 6)
+
     def verbatim(self, text: str, indent: int = 0) -> None:
         """Never wrapped, so that it can be copied."""
         self._lines.append(" " * indent + printable(text))
@@ -85,12 +101,16 @@ def _styled(span: Span) -> tuple[str, str]:
 
 
 def write(text: str, stream: TextIO | None = None) -> None:
-    """In whatever the stream can encode."""
+    """In whatever the stream can encode. A reader that leaves early, such as `head`, changes no verdict."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     try:
         text.encode(encoding)
     except UnicodeEncodeError:
         text = text.translate(_IN_ASCII).encode(encoding, "backslashreplace").decode(encoding)
-    stream.write(text)
-    stream.flush()
+    try:
+        stream.write(text)
+        stream.flush()
+    except BrokenPipeError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())

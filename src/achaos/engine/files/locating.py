@@ -31,8 +31,13 @@ def locate(source: str | Path, folder: str = "proxy_faults") -> Path:
             return found
     if os.path.isdir(path):
         raise FileError([Problem(str(source), None, (), "This is a folder. Name a file in it.")])
-    beside = [str(other) for other in _beside(path)]
-    hint = did_you_mean(str(source), [*beside, *(f"{name}.yaml" for name in ready), *ready])
+    suffix = path.suffix if path.suffix.lower() in FORMATS else ""
+    names = [*map(str, _beside(path)), *(name + ".yaml" * bool(suffix) for name in ready)]
+    # A shared suffix alone makes no two names alike.
+    stem = str(source).removesuffix(suffix)
+    hint = did_you_mean(
+        str(source), (name for name in names if did_you_mean(stem, [os.path.splitext(name)[0]]))
+    )
     where = "" if path.is_absolute() else f" in {os.getcwd()}, and no bundled one of that name"
     raise FileError([Problem(str(source), None, (), f"There is no such file{where}.{hint}")])
 
