@@ -25,6 +25,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "ui": ("Proxies", "ui:ui"),
     "run": ("Experiments", "run:run"),
     "explore": ("Experiments", "explore:explore"),
+    "breaking-point": ("Experiments", "breaking_point:breaking_point"),
     "exec": ("Experiments", "run:exec_"),
     "benchmark": ("Experiments", "benchmark:benchmark"),
     "schedule": ("Experiments", "planning:schedule"),
@@ -44,7 +45,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "mock-model": ("Stand-ins", "mock_model:mock_model"),
 }
 # These take paths and then an agent's command, so what follows `--` reaches them as `context.obj`.
-TAKE_A_COMMAND = {"explore", "run", "schedule"}
+TAKE_A_COMMAND = {"breaking-point", "explore", "run", "schedule"}
 
 
 def _print_version(asked: bool) -> None:
