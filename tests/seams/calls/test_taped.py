@@ -1,6 +1,7 @@
 import json
 import os
 import urllib.request
+import uuid
 from dataclasses import replace
 
 import pytest
@@ -116,3 +117,15 @@ def test_a_search_reuses_model_replies_up_to_the_first_fault_and_does_not_pay_fo
     asked = [request.body["messages"][0]["content"] for request in provider.requests]
     assert asked == ["Plan", "Answer", "Answer"]
     assert attempts.cost == 3 * ANSWER.usage.input_tokens
+
+
+def test_a_path_may_hold_a_secret_and_an_id(tmp_path, provider):
+    def agent():
+        with achaos.http_client(headers={"x-api-key": KEY}) as client:
+            return client.get(f"{provider.url}/{KEY}/jobs/{uuid.uuid4()}").json()
+
+    experiment = achaos.Experiment("x", agent)
+    again = replayed(experiment, recorded(experiment, tmp_path).recording)
+    assert payloads(again, "output") == [{"data": [1.0]}]
+    assert KEY not in (tmp_path / "recording.jsonl").read_text()
+    assert len(provider.requests) == 1

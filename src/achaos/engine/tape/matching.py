@@ -107,6 +107,10 @@ def varying_in(value: Any) -> Iterable[str]:
     return (found[2] for text in jsontext.strings(value) for found in _VARYING.finditer(text) if found[2])
 
 
+def without_ids(text: str) -> str:
+    return _VARYING.sub("*", text)
+
+
 def _replaced(value: Any, olds: re.Pattern[str], changed: Mapping[str, str]) -> Any:
     if isinstance(value, str):
         return olds.sub(lambda found: changed[found[0]], value)

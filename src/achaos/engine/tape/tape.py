@@ -67,7 +67,7 @@ class Tape:
         """Record a request. Gives the key under which its reply is added."""
         key = f"{self._run.writer}-{next(self._keys)}"
         if self.records:
-            asked = self._masked(request)[0]
+            operation, asked = self._masked(operation)[0], self._masked(request)[0]
             entry = Entry(seam, source, operation, asked, role, began=_now(), lane=threading.get_ident())
             self._write([key, entry])
         return key
@@ -85,7 +85,10 @@ class Tape:
         for key, said, *more in filter(None, map(_parsed, (*self._lines, *spooled))):
             if not more:
                 entries[key] = entry = msgspec.convert(said, Entry)
-                entry.request = self._masked(entry.request)[0]
+                entry.operation, entry.request = (
+                    self._masked(entry.operation)[0],
+                    self._masked(entry.request)[0],
+                )
             elif known := entries.get(key):
                 part, masked = self._masked(said)
                 known.reply.append(part)
@@ -96,6 +99,7 @@ class Tape:
         self, seam: Seam, source: str, operation: str, request: Any, call: str | None = None
     ) -> list[dict[str, Any]] | None:
         """The recorded reply's parts, or None if the request is to go upstream. Raises LeftRecording."""
+        operation = self._masked(operation)[0]
         candidates = self._by_operation.get((seam, source, operation), [])
         if not self.replays and (not candidates or next(self._run.trace().select(FAULT_FIRED), None)):
             return None

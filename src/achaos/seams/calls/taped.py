@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from achaos.core import jsontext
 from achaos.engine.exchange import Call
 from achaos.engine.run import Run
+from achaos.engine.tape.matching import without_ids
 from achaos.engine.tape.tape import LeftRecording, Tape
 from achaos.seams.calls.converse import converse
 from achaos.seams.calls.model import ModelCall
@@ -57,7 +58,10 @@ class _Take:
     def sent(self, step: Forward) -> Forward:
         request = step.request
         self._codec = recognise(request.path)
-        where = (urlsplit(request.origin).hostname or "", f"{request.method} {request.path}")
+        where = (
+            urlsplit(request.origin).hostname or "",
+            f"{request.method} {without_ids(self._run.redactor.text(request.path))}",
+        )
         asked = _asked(request, is_model=self._codec is not None)
         self._key = self._tape.begin("http", *where, asked, "model" if self._codec else "call")
         try:
@@ -118,7 +122,7 @@ def _asked(request: HttpRequest, *, is_model: bool) -> dict[str, Any]:
     if is_model and isinstance(body, dict):
         body = {key: value for key, value in body.items() if key not in _NOT_FOR_THE_MODEL}
     query = {name: value for name, value in parse_qsl(request.query) if name != "key"}
-    return {"query": query, "body": text if body is None else body}
+    return {"path": request.path, "query": query, "body": text if body is None else body}
 
 
 def _played(part: dict[str, Any]) -> Respond:

@@ -75,11 +75,12 @@ def _parts_of_object(value: Any, holders: tuple[int, ...]) -> dict[str, Any]:
     elif isinstance(value, _COLLECTIONS):
         parts["items"] = [frozen(item, holders) for item in value]
     elif base := next((base for base in (str, int, float) if isinstance(value, base)), None):
-        parts["scalar"] = base.__getnewargs__(value)[0]  # type: ignore[attr-defined]
+        parts["scalar"] = base.__getnewargs__(value)[0]
     try:
         if not parts:
             value.__reduce_ex__(2)  # refuses what has state outside Python, such as a socket
-            type(value).__new__(type(value))
+            kind: Any = type(value)
+            kind.__new__(kind)
         state = value.__getstate__()
     except Exception:
         raise CannotFreeze(type(value).__name__) from None
@@ -137,7 +138,7 @@ def _made(kind: Any, parts: dict[str, Any]) -> Any:
         return error
     for base in (tuple, frozenset, str, int, float):
         if issubclass(kind, base):
-            return base.__new__(kind, parts.get("items", parts.get("scalar")))
+            return base.__new__(kind, parts["items" if "items" in parts else "scalar"])
     value = kind.__new__(kind)
     if isinstance(value, dict):
         for key, item in parts["entries"].items() if "entries" in parts else parts["pairs"]:

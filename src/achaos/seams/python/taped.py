@@ -3,7 +3,7 @@
 A reply opens with how it came (`form`: awaited, or in chunks). Then come `chunk`s, and `returns` or `raises`.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from inspect import isasyncgen, isawaitable, isgenerator
 from typing import Any
 
@@ -137,7 +137,7 @@ class _Player:
     async def _awaited(self) -> Any:
         return self.result()
 
-    def _chunks(self) -> Iterator[Any]:
+    def _chunks(self) -> Generator[Any, Any, Any]:
         while (part := self._next())[0] == "chunk":
             yield part[1]
         return part[1]
