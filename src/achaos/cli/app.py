@@ -26,6 +26,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "run": ("Experiments", "run:run"),
     "explore": ("Experiments", "explore:explore"),
     "breaking-point": ("Experiments", "breaking_point:breaking_point"),
+    "replay": ("Experiments", "replay:replay"),
     "exec": ("Experiments", "run:exec_"),
     "benchmark": ("Experiments", "benchmark:benchmark"),
     "schedule": ("Experiments", "planning:schedule"),
@@ -45,7 +46,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "mock-model": ("Stand-ins", "mock_model:mock_model"),
 }
 # These take paths and then an agent's command, so what follows `--` reaches them as `context.obj`.
-TAKE_A_COMMAND = {"breaking-point", "explore", "run", "schedule"}
+TAKE_A_COMMAND = {"breaking-point", "explore", "replay", "run", "schedule"}
 
 
 def _print_version(asked: bool) -> None:
