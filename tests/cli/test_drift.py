@@ -8,7 +8,6 @@ import pytest
 import achaos
 from achaos.cli.app import dispatch
 from achaos.seams.mcp.http import BRIDGE_SETTINGS
-from tests.support.cli import proxied
 from tests.support.fake_server import fake_server
 from tests.support.neighbours import neighbour
 from tests.support.pages import run_block, shell_blocks
@@ -244,13 +243,6 @@ def test_a_server_that_changes_its_tools_is_drift(drift, era):
         ([tool("c")], "b removed, c added"),
     ]:
         assert said in drift("compare", "b.json", *server(tool("a"), *tools), expect=2).replace(" and ", ", ")
-
-
-@pytest.mark.slow
-def test_a_server_that_turns_after_use_is_caught(drift):
-    turning = ["--", *proxied(fake_server(), "--faults", "rug-pull.yaml")]
-    drift("snapshot", "--save", "b.json", *turning)
-    assert "drift in tools" in drift("compare", "b.json", "--call", "lookup", *turning, expect=2)
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from achaos import faults
 from achaos.core.errors import UserError
 from achaos.lab.stored import judge_stored
 from achaos.probes.specs import parse
-from achaos.reports import aios, chaos_report, chaos_report_reading
+from achaos.reports import aios, chaos_report, chaos_report_reading, jsonl
 from achaos.reports.opening import opened_trace
 from tests.support import cli
 from tests.support.fake_server import fake_server
@@ -117,6 +117,19 @@ def test_a_proxys_run_is_exported_and_is_no_greener_when_read_back(tmp_path):
     assert [event["fault_type"] for event in report["chaos_events"]] == ["rug_pull"]
     asked = ("max_retries:0", "no_unhandled_error", "canary_not_leaked", "cost_within:1")
     assert statuses(read_back(report), *asked) == ["held", "unknown", "unknown", "unknown"]
+
+
+def test_a_report_saved_as_a_trace_answers_no_more_than_before(tmp_path):
+    path = tmp_path / "trace.jsonl"
+    path.write_bytes(b"".join(jsonl.lines(read_back(chaos_report.document(busy_run())))))
+    with opened_trace(path) as trace:
+        assert statuses(trace, "max_retries:2", "tool_not_called:refund") == ["held", "unknown"]
+
+
+def test_a_folder_of_runs_says_which_to_name(tmp_path):
+    busy_run(folder=tmp_path / "all/chaos-0")
+    with pytest.raises(UserError, match=r"folder of runs.*chaos-0"), opened_trace(tmp_path / "all"):
+        pass
 
 
 def test_dropped_calls_can_show_a_weakness_but_cannot_hold(monkeypatch):

@@ -23,7 +23,6 @@ class _Listed:
 class Trace:
     def __init__(self, source: EventSource, gaps: Iterable[str] = (), *, live: bool = False) -> None:
         self.live = live  # some writer is still at work
-        self.answers: frozenset[str] | None = None  # if made from a summary, the only probes that may read it
         self._source = source
         self._known_gaps = tuple(gaps)
 
@@ -39,6 +38,12 @@ class Trace:
     def sees(self) -> frozenset[str]:
         """The points that some seam was watching. Silence about any other proves nothing."""
         return frozenset(point for event in self.select(RUN_WATCHING) for point in event.data["sees"])
+
+    @cached_property
+    def answers(self) -> frozenset[str] | None:
+        """For a trace made from a summary, the only probes that it holds enough for."""
+        listed = (event.data["answers"] for event in self.select(RUN_WATCHING) if "answers" in event.data)
+        return next(map(frozenset, listed), None)
 
     @cached_property
     def gaps(self) -> tuple[str, ...]:

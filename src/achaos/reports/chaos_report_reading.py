@@ -115,11 +115,11 @@ def read(value: dict[str, Any], origin: str) -> Trace:
     if report.achaos and report.achaos.version > EXTENSION_VERSION:
         raise UserError(f"{origin} was saved by a newer achaos. Upgrade to open it.")
     callers = _callers(report)
-    told = [*_opening(report), *_traffic(report, callers), *_closing(report)]
-    trace = Trace.of(msgspec.structs.replace(event, seq=seq) for seq, event in enumerate(told, 1))
+    traffic = list(_traffic(report, callers))
     # An edge that no call went along names a node that the probe would not see.
-    trace.answers = ANSWERABLE - {"full_topology_traversal"} if any(callers.values()) else ANSWERABLE
-    return trace
+    answers = ANSWERABLE - {"full_topology_traversal"} if any(callers.values()) else ANSWERABLE
+    told = [*_opening(report, answers), *traffic, *_closing(report)]
+    return Trace.of(msgspec.structs.replace(event, seq=seq) for seq, event in enumerate(told, 1))
 
 
 def _time(moment: datetime) -> float:
@@ -135,11 +135,11 @@ def _callers(report: _Report) -> dict[str, deque[str]]:
     return callers
 
 
-def _opening(report: _Report) -> Iterator[Event]:
+def _opening(report: _Report, answers: frozenset[str]) -> Iterator[Event]:
     start = _time(report.start_time)
     yield Event(events.RUN_JOINED, time=start, data={"name": report.name, "dry_run": report.dry_run})
     sees = [TOOL.call, TOOL.reply, LLM.call, *([events.TARGET_ENDED] if _ending(report) else [])]
-    yield Event(events.RUN_WATCHING, "agentic-chaos", start, data={"sees": sees})
+    yield Event(events.RUN_WATCHING, "agentic-chaos", start, data={"sees": sees, "answers": sorted(answers)})
     yield Event(events.TARGET_STARTED, time=start)
     for reason in _gaps(report):
         yield Event(events.RUN_GAP, time=start, data={"reason": reason})
