@@ -110,6 +110,7 @@ def test_losing_one_of_two_workers_in_mid_campaign_gives_the_local_report(
     assert len(list(project.glob("runs/*/*/run.sqlite"))) == 2 * (2 + 15)
     assert command(project, "check", "runs/sound/chaos-1", "--probe", "terminated") == 0
     wait_until(lambda: not is_running(trial), "the lost worker's trial to end")
+    wait_until(lambda: not list(machines.glob("achaos-worker-*")), "the workers to clear up")
 
 
 def test_a_search_on_the_cluster_is_the_local_search(address, project):
@@ -131,7 +132,7 @@ def test_what_a_worker_cannot_import_is_named(address, project, tmp_path, monkey
     assert "must be installed on each" in error
 
 
-def test_the_kill_switch_stops_the_trials(address, project, tmp_path, monkeypatch, capsys):
+def test_the_kill_switch_stops_the_trials(address, project, monkeypatch, capsys):
     monkeypatch.setattr(cluster.switch, "is_enabled", lambda: False)
     assert command(project, "run", "sound.json", "--cluster", address) == 2
     assert "kill switch" in capsys.readouterr().err

@@ -44,7 +44,7 @@ class Cluster:
     ) -> Iterator[tuple[int, Tried]]:
         waiting, running = iter(jobs), dict[Any, Job]()
         with self._explained():
-            while True:
+            while switch.is_enabled():
                 for position, trial in islice(waiting, max(0, 2 * self.threads() - len(running))):
                     running[self._submit(experiments[position], trial, options)] = (position, trial)
                 if not running:
@@ -52,6 +52,7 @@ class Cluster:
                 for future, answer in self._finished(list(running)):
                     position, trial = running.pop(future)
                     yield position, _brought_home(answer, trial)
+        raise UserError("The kill switch is on here, so no trial runs on the cluster.")
 
     def threads(self) -> int:
         """How many trials can run at once. While there is no worker, it waits for one."""
@@ -86,8 +87,6 @@ class Cluster:
     def _finished(self, futures: list[Any]) -> Iterator[tuple[Any, remote.Answer]]:
         from distributed import wait
 
-        if not switch.is_enabled():
-            raise UserError("The kill switch is on here, so the cluster's trials were stopped.")
         with suppress(TimeoutError), self._client.as_current():
             wait(futures, _LOOK_SECONDS, "FIRST_COMPLETED")  # type: ignore[no-untyped-call]
         for future in futures:
@@ -101,8 +100,8 @@ class Cluster:
             yield
         except UserError:
             raise
-        except (OSError, CancelledError) as error:
-            raise UserError(f"The connection to the cluster at {self._address} was lost: {error}") from None
+        except (OSError, CancelledError):
+            raise UserError(f"The connection to the cluster at {self._address} was lost.") from None
         except Exception as error:
             raise UserError(
                 f"The cluster at {self._address} could not run a trial: {type(error).__name__}: {error}\n"
@@ -115,7 +114,8 @@ def connected(address: str) -> Iterator[Cluster]:
     with needing("dask", "--cluster"):
         from distributed import Client
     project = Project.here()
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters comes back as an error
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # what matters comes back as an error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError, RuntimeError) as error:

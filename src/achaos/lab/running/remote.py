@@ -7,6 +7,7 @@ directory, and a worker outlives the code that one campaign sent it.
 import os
 import pickle
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -46,7 +47,7 @@ class _Child:
         self.timer = threading.Timer(0, self.stop)
         self._scratch = Path(tempfile.mkdtemp(prefix="achaos-worker-"))
         self._tree = ProcessTree(
-            [sys.executable, "-P", "-c", f"import {__name__} as remote; remote.serve()"],
+            [sys.executable, "-P", "-c", f"import {__name__} as remote; remote.serve()", str(self._scratch)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=project.settled(self._scratch / "project"),
@@ -56,7 +57,7 @@ class _Child:
     def ask(self, job: bytes) -> bytes:
         process = self._tree.process
         assert process.stdin and process.stdout
-        pickle.dump((self._plugins, str(self._scratch), job), process.stdin)
+        pickle.dump((self._plugins, job), process.stdin)
         process.stdin.flush()
         answer: bytes = pickle.load(process.stdout)
         return answer
@@ -119,15 +120,24 @@ def _refusal(problem: str) -> bytes:
 
 def serve() -> None:
     """The child. What a target prints goes to the worker's log."""
+    scratch = sys.argv[1]
+
+    def leave(*_: object) -> None:
+        """Its worker has gone, and cannot clear up."""
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(1)
+
+    signal.signal(signal.SIGTERM, leave)
     with open(os.dup(0), "rb") as jobs, open(os.dup(1), "wb") as answers, suppress(EOFError, BrokenPipeError):
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         while True:
-            pickle.dump(_answer(*pickle.load(jobs)), answers)
+            pickle.dump(_answer(scratch, *pickle.load(jobs)), answers)
             answers.flush()
+    leave()
 
 
-def _answer(named_plugins: dict[str, str], scratch: str, job: bytes) -> bytes:
+def _answer(scratch: str, named_plugins: dict[str, str], job: bytes) -> bytes:
     from achaos.lab.running.trial import check_target
 
     try:
