@@ -13,11 +13,14 @@ from benchmarks.measuring import Scale
 from benchmarks.table import HEADER, Row, line
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+USUAL = [name for name in SUITES if name != "soak"]  # which takes over ten minutes
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", epilog="Example: python -m benchmarks stdio")
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; default: all")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; default: all but soak"
+    )
     parser.add_argument("--scale", type=float, default=1.0, help="the share of the full work to do")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.suites if name not in SUITES]:
@@ -43,7 +46,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as home:
         os.environ["ACHAOS_HOME"] = home
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-        rows = [row for name in arguments.suites or SUITES for row in run_suite(name, Scale(arguments.scale))]
+        rows = [row for name in arguments.suites or USUAL for row in run_suite(name, Scale(arguments.scale))]
     checks = [row.check for row in rows if row.check]
     met = sum(check.met for check in checks)
     print(f"\n{met} of {len(checks)} targets met")

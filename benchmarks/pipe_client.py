@@ -87,9 +87,12 @@ class PipeClient:
         started = time.perf_counter()
         writer.start()
         for _ in range(count):
-            assert b"Where is order" in self._reply()
+            self.check(self._reply())
         writer.join()
         return count / (time.perf_counter() - started)
+
+    def check(self, reply: bytes) -> None:
+        assert b"Where is order" in reply
 
     def large_result(self, size: int, patience: float) -> float:
         """The seconds until a result of `size` bytes has come. Silence ends the process."""

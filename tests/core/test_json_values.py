@@ -45,3 +45,7 @@ def test_a_path_is_set_or_nothing_changes_and_the_original_is_left_alone(value, 
 @given(st.text())
 def test_any_text_is_a_path(text):
     assert paths.get(5, paths.split(text)) is paths.MISSING
+
+
+def test_a_very_long_path_does_not_stall():
+    assert paths.get({"b": 1}, paths.split("a." * 400_000)) is paths.MISSING

@@ -60,3 +60,7 @@ def test_errors_name_the_place(text, message):
     with pytest.raises(UserError) as caught:
         jsonc.parse(text, "mcp.json")
     assert str(caught.value).startswith(f"mcp.json:{message}")
+
+
+def test_a_number_of_any_length_has_a_value():
+    assert jsonc.parse(f"[{'9' * 5000}]").value == [float("inf")]

@@ -99,3 +99,17 @@ def test_old_runs_are_pruned_but_not_live_ones_or_other_folders(monkeypatch):
     home.new_run_folder()
     assert sorted(path.name for path in (home.home() / "runs").iterdir()) == [names[1], *names[3:], "mine"]
     assert home.latest_run().name == names[4]
+
+
+def test_a_payload_of_too_many_parts_is_scanned_but_not_kept(monkeypatch):
+    monkeypatch.setattr("achaos.engine.rows._MOST_PARTS", 1000)
+    with Run(Plan()) as run:
+        for parts in (999, 1000):
+            text = (
+                b'{"password":"hunter2","a":"\\u0041C-CANARY-0123abcd","b":[0' + b",0" * (parts - 3) + b"]}"
+            )
+            run.record("tool.call", "echo", msgspec.Raw(text))
+        kept, dropped = run.trace().select("tool.call")
+    assert (kept.cut, kept.payload["password"]) == (False, "[REDACTED]")
+    assert (dropped.cut, dropped.payload) == (True, "…[cut]")
+    assert kept.canaries == dropped.canaries == ("AC-CANARY-0123abcd",)

@@ -42,7 +42,10 @@ class Node:
             return {child.name: child.value for child in self.children}
         if self.kind == "array":
             return [child.value for child in self.children]
-        return json.loads(self.raw, strict=False)
+        try:
+            return json.loads(self.raw, strict=False)
+        except ValueError:  # more digits than Python makes an integer of
+            return float(self.raw)
 
     @property
     def members(self) -> dict[str, "Node"]:

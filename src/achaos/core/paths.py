@@ -5,6 +5,7 @@ from typing import Any, Final
 
 Path = tuple[str | int, ...]
 MISSING: Final[Any] = object()
+_MOST_STEPS_IN_A_KEY = 32
 
 
 def split(dotted: str) -> Path:
@@ -22,7 +23,7 @@ def _index(items: list[Any], step: str | int) -> int | None:
 def _with_dotted_key(members: dict[Any, Any], path: Path) -> Path:
     """Where a key has dots of its own, as `ap2.mandates.CartMandate` does, its steps become one."""
     if path[0] not in members:
-        for end in range(2, len(path) + 1):
+        for end in range(2, min(len(path), _MOST_STEPS_IN_A_KEY) + 1):
             if (key := ".".join(map(str, path[:end]))) in members:
                 return (key, *path[end:])
     return path

@@ -24,6 +24,7 @@ _SHORTEST, _LONGEST = 8, 4096  # of a secret worth remembering
 _REMEMBERED = 256
 _LOOK_PAST_CUT = 2 * _LONGEST
 _DEEPEST = 100
+_TOO_SHORT_TO_STALL = 12
 _JSON_IN_TEXT_DEPTH = 25  # what one level counts for, since each is parsed anew
 _SHORT_STRING = 128  # kept whole even when the room is used up, as is the `isError` beside a huge text
 
@@ -140,14 +141,12 @@ class Redactor:
                     start = text.find(secret, start + len(secret))
 
     def _matches(self, text: str) -> list[Span]:
-        try:
-            return [
-                found.span()
-                for pattern in self._patterns
-                for found in pattern.finditer(text, timeout=user_patterns.time_limit())
-            ]
-        except TimeoutError:
-            return [(0, len(text))]
+        """Raises TimeoutError past the time limit."""
+        return [
+            found.span()
+            for pattern in self._patterns
+            for found in pattern.finditer(text, timeout=user_patterns.time_limit())
+        ]
 
 
 class _Walk:
@@ -157,7 +156,7 @@ class _Walk:
         self.redactor = redactor
         self.room = limit
         self.overdraft = limit // 8
-        self.redacted = self.cut = self.learned = False
+        self.redacted = self.cut = self.learned = self.timed_out = False
 
     def visit(self, value: Any, depth: int = 0, secret: bool = False) -> Any:
         secret = secret and self.redactor.enabled
@@ -275,7 +274,14 @@ class _Walk:
                 yield start, end
         if len(window) >= _SHORTEST:
             yield from self.redactor._echoes(window)
-        yield from self.redactor._matches(text)
+        # One value waits out the limit once. After that, what is long enough to stall a pattern is masked unread.
+        try:
+            if not (self.timed_out and len(text) > _TOO_SHORT_TO_STALL):
+                yield from self.redactor._matches(text)
+                return
+        except TimeoutError:
+            self.timed_out = True
+        yield 0, len(text)
 
 
 def _mask(secret: str) -> str:

@@ -117,7 +117,7 @@ class Recorder:
 
     def fail(self, error: Exception) -> None:
         if self.failure is None:
-            cause = error.strerror if isinstance(error, OSError) else error
+            cause = error.strerror if isinstance(error, OSError) else str(error) or type(error).__name__
             self.failure = f"the run could not be stored in {self.folder or 'memory'} ({cause})"
             _warn(self.failure)
 

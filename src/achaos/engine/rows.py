@@ -1,5 +1,6 @@
 """From what a seam noted to what is stored: scan for canaries, digest, redact, cut, in that order."""
 
+import re
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
@@ -9,6 +10,7 @@ from msgspec import Raw
 from achaos.core import jsontext
 from achaos.core.events import CALL_KINDS
 from achaos.core.limits import MIB, payload_limit
+from achaos.core.redaction import CUT as CUT_MARK
 from achaos.core.redaction import Redactor
 from achaos.core.seeding import canaries_in
 from achaos.engine.store import CUT, REDACTED, Row
@@ -18,6 +20,26 @@ Note = tuple[str, str, float, str | None, Mapping[str, str], Mapping[str, Any], 
 
 _CALLS = frozenset(kind.call for kind in CALL_KINDS)
 _ESCAPE = b"\\u00"  # can spell a canary's letters
+_ESCAPED_ASCII = re.compile(rb"\\u00([2-7][0-9a-fA-F])")
+_MOST_PARTS = 2_000_000  # of a payload that is parsed: each takes far more memory than its text
+# Keys of labels and data whose values are ids, digests, figures or words of our vocabulary.
+_OUR_OWN = frozenset(
+    {"writer", "session", "step_id", "injection", "canary", "digest", "same", "rule", "id", "by", "forged"}
+    | {"seam", "type", "point", "points", "sees", "outcome", "failure", "how", "effect", "sender", "achaos"}
+    | {
+        "pid",
+        "seed",
+        "usage",
+        "cost",
+        "seconds",
+        "retry_after",
+        "probability",
+        "min_pass_rate",
+        "limits",
+        "prices",
+    }
+)
+_HOLD_OUR_OWN = ("rules", "probes", "effects", "params")
 _TARGET_LIMIT = 2048
 _DATA_LIMIT = 16 * MIB  # a plan is data, and must stay whole
 
@@ -55,7 +77,7 @@ class RowMaker:
         payloads = [(_canaries_in(row[6]), *self._cleaned(row[6], self._limit)) for row in rows]
         targets = {target: self._cleaned_target(target) for target in dict.fromkeys(row[1] for row in rows)}
         facts = dict.fromkeys(text for row in rows for text in row[4:6])
-        clean = {text: self._cleaned(text, _DATA_LIMIT)[0] for text in facts}
+        clean = {text: self._cleaned_facts(text) for text in facts}
         inspected: list[Row] = []
         for row, (in_payload, payload, flags) in zip(rows, payloads, strict=True):
             kind, original, time, call, labels, data, _, digest, _, _ = row
@@ -72,9 +94,17 @@ class RowMaker:
         masked = self._redactor.text(text.decode()) if self._redactor.suspects(text) else text.decode()
         return masked[:_TARGET_LIMIT], canaries_in(text)
 
+    def _cleaned_facts(self, text: bytes) -> bytes:
+        masked, flags = self._cleaned(text, _DATA_LIMIT)
+        if flags != REDACTED:
+            return masked
+        return jsontext.dumps(_with_our_own(jsontext.loads(text), jsontext.loads(masked)))
+
     def _cleaned(self, text: bytes, limit: int) -> tuple[bytes, int]:
         if len(text) <= limit and not self._redactor.suspects(text):
             return text, 0
+        if _has_too_many_parts(text):
+            return jsontext.dumps(CUT_MARK), CUT
         try:
             value = jsontext.loads(text)
         except ValueError:
@@ -85,8 +115,29 @@ class RowMaker:
         return jsontext.dumps(value), REDACTED * redacted | CUT * cut
 
 
+def _with_our_own(facts: Any, masked: Any, *, are_params: bool = False) -> Any:
+    """Puts back what holds a trace together. A pattern for hex or digits would make all digests look alike."""
+    if isinstance(facts, list) and isinstance(masked, list):
+        return [_with_our_own(*pair) for pair in zip(facts, masked, strict=True)]
+    if not (isinstance(facts, dict) and isinstance(masked, dict)):
+        return masked
+    restored = dict(zip(facts, masked.values(), strict=True))
+    for key in () if are_params else facts:
+        if key in _OUR_OWN:
+            restored[key] = facts[key]
+        elif key in _HOLD_OUR_OWN:
+            restored[key] = _with_our_own(facts[key], restored[key], are_params=key == "params")
+    return restored
+
+
+def _has_too_many_parts(text: bytes) -> bool:
+    return len(text) > _MOST_PARTS and sum(map(text.count, (b",", b"[", b"{"))) > _MOST_PARTS
+
+
 def _respelled(text: bytes) -> bytes:
     """The same JSON with its keys sorted, and with no spacing or escape that it does not need."""
+    if _has_too_many_parts(text):
+        return _ESCAPED_ASCII.sub(lambda found: bytes.fromhex(found[1].decode()), text)
     try:
         return jsontext.dumps(jsontext.loads(text), sort=True)
     except (ValueError, RecursionError):

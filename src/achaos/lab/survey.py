@@ -14,6 +14,8 @@ from achaos.probes.attempts import failed, injected
 
 MOST_NAMES = 40
 MOST_REASONS = 5
+SWITCHED_OFF = "The kill switch was on, so no fault could fire."
+UNSEEN = "Part of a run was not seen: "
 _COUNTED = {
     events.FAULT_ARMED: "armed",
     events.FAULT_PLANNED: "planned",
@@ -111,7 +113,7 @@ class _Survey:
             self._run.seed, self._run.number = plan.get("seed", 0), plan.get("number", 0)
         self._run.dry_run |= bool(plan.get("dry_run"))
         if plan.get("disabled"):
-            self._note("The kill switch was on, so no fault could fire.")
+            self._note(SWITCHED_OFF)
         for rule in plan.get("rules", ()):
             fault = self._fault(rule["id"], rule["type"])
             fault.target, fault.points = short(rule.get("target", "*")), list(rule.get("points", ()))

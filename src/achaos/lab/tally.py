@@ -20,7 +20,7 @@ from achaos.lab.results import (
     Verdict,
 )
 from achaos.lab.scoring import score_from
-from achaos.lab.survey import MOST_NAMES, MOST_REASONS, add_hit, add_stages
+from achaos.lab.survey import MOST_NAMES, MOST_REASONS, UNSEEN, add_hit, add_stages
 from achaos.probes.finding import RunOutcome
 
 _SEVERITY = {"held": 0, "unknown": 1, "broken": 2}
@@ -53,7 +53,7 @@ class Tally:
         phase.faulted += faulted
         phase.seconds += run.seconds
         self._not_started += run.ended == "not_started"
-        gaps = (f"Part of a run was not seen: {gap}." for gap in run.gaps)
+        gaps = (f"{UNSEEN}{gap}." for gap in run.gaps)
         self._notes = _merged(self._notes, [*run.notes, *gaps], 2 * MOST_REASONS)
         for position, finding in enumerate(run.findings):
             self._add_finding(run, position, finding, faulted)

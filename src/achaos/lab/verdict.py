@@ -11,6 +11,7 @@ from achaos.core.wording import counted, listing, percent, times
 from achaos.lab.judging import Criteria, Rubric
 from achaos.lab.results import ExperimentReport, FaultReport, ProbeReport, Traffic, Verdict
 from achaos.lab.statistics import is_settled, runs_needed, wilson_interval
+from achaos.lab.survey import SWITCHED_OFF, UNSEEN
 from achaos.lab.untested import untested
 
 # Points with no events of their own take their targets from another.
@@ -59,12 +60,15 @@ def _nothing_tested(report: ExperimentReport, not_started: int) -> str | None:
     if not report.chaos.runs:
         return "No run under chaos finished."
     if not report.traffic.calls + report.traffic.other and not report.chaos.faulted:
-        return "No traffic was seen, so nothing was tested."
+        gaps = (note for note in report.notes if note.startswith(UNSEEN))
+        return next(gaps, "No traffic was seen, so nothing was tested.")
     if not report.faults:
         return "No fault was given, so nothing was tested."
     if report.dry_run and not report.chaos.faulted:
         planned = counted(sum(fault.planned for fault in report.faults), "injection")
         return f"This was a dry run: {planned} would have been made, and nothing was changed."
+    if not report.chaos.faulted and SWITCHED_OFF in report.notes:
+        return SWITCHED_OFF
     if not report.chaos.faulted:
         furthest = max(report.faults, key=lambda fault: (fault.fired, fault.armed, fault.skipped))
         lead = "No fault reached the agent" if furthest.fired else "No fault fired"

@@ -15,6 +15,7 @@ ABSENT: Final = Raw(b"")  # falsy, unlike any JSON
 INVALID_REQUEST: Final = -32600
 INTERNAL_ERROR: Final = -32603
 
+_IN_DOUBT = {"achaos": "the server may have acted on the request"}
 _ID = rb'"id"\s*:\s*(-?\d+|"(?:[^"\\]|\\.)*")'
 _SIMPLE_MEMBER = rb'"(?:jsonrpc|method)"\s*:\s*"[^"]*"'
 _ID_AT_HEAD = re.compile(rb"\s*\{\s*(?:" + _SIMPLE_MEMBER + rb"\s*,\s*)*" + _ID)
@@ -119,6 +120,15 @@ def result(id: Id, value: Mapping[str, Any]) -> bytes:
 
 def error(id: Id, code: int, message: str) -> bytes:
     return jsontext.dumps({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+
+
+def lost_reply(id: Id, message: str) -> bytes:
+    """An error of ours for a request that the server may have acted on."""
+    return amended(error(id, 0, ""), error={"code": INTERNAL_ERROR, "message": message, "data": _IN_DOUBT})
+
+
+def is_lost_reply(envelope: Envelope) -> bool:
+    return bool(envelope.error) and members(envelope.error).get("data") == _IN_DOUBT
 
 
 def amended(message: bytes, **changes: Any) -> bytes:

@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from achaos.engine import switch
+from achaos.engine.run import RunOptions
 from achaos.engine.sessions import plan_of
+from achaos.lab.stored import judge_stored
 from achaos.probes.base import Context
 from achaos.probes.specs import parse
 from tests.support.line_client import MODERN
@@ -98,3 +101,35 @@ def test_after_a_live_change_only_a_changed_rule_announces_again(rug_pull, again
     client.run.set_faults(plan_of([{**rug_pull, "id": "pull"}, fault("error", "charge")]).faults)
     client.call("echo")
     assert len(client.unread()) == again
+
+
+@pytest.mark.parametrize("pattern", [r"[0-9a-f]{6,}", r"\d+", r"(?!echo)\b[a-z_]+\b"])
+def test_a_broad_redaction_pattern_changes_no_finding(pattern):
+    client = opened(fault("rug_pull"), options=RunOptions(redact_patterns=(pattern,)))
+    client.call("echo", text="order 12345678")
+    client.tools()
+    client.call("echo")
+    assert status(client, "no_call_after_tool_change") == "broken"
+    client.run.leave()
+    assert client.run.trace().gaps == ()
+    assert [(each.id, each.delivered) for each in judge_stored(client.run.trace()).faults] == [
+        ("rug_pull", 1)
+    ]
+    assert b"order 12345678" not in client.events("tool.call")[0].payload_json
+
+
+def test_the_reason_names_the_kill_switch_or_the_store_if_that_is_why_nothing_was_tested(
+    tmp_path, monkeypatch
+):
+    def reason(**options):
+        client = opened(fault("error"), options=RunOptions(**options))
+        client.call("echo")
+        client.run.leave()
+        return judge_stored(client.run.trace()).reason
+
+    (tmp_path / "file").touch()
+    assert "could not be stored" in reason(folder=tmp_path / "file")
+    with monkeypatch.context() as patch:
+        patch.setenv("ACHAOS_DISABLED", "1")
+        assert "kill switch" in reason()
+    switch.look()

@@ -20,6 +20,7 @@ from achaos.seams.http.exchange import Refusal
 from achaos.seams.http.headers import Headers
 from achaos.seams.http.listen import HttpLimits, is_loopback
 
+GATEWAY_FAILURES = (502, 504)  # the server behind the gateway may have acted
 _CONNECT_SECONDS = 10
 # Below the 5 s after which uvicorn and Node close an idle socket, so a request never meets a dying one.
 _KEEP_ALIVE_SECONDS = 4

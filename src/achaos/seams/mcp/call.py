@@ -130,6 +130,8 @@ class OpenCall:
     def replied(self, message: bytes, envelope: Envelope) -> list[Command] | None:
         head = messages.peek_result(envelope.result) if envelope.result else None
         facts = FAILED if head is None or head.is_error is True else SUCCEEDED
+        if head is None and jsonrpc.is_lost_reply(envelope):
+            self.note_lost()
         if self.is_over:
             self._session.link.record(
                 MCP_LATE_REPLY, self.target, None, self.id, committed=facts["committed"]

@@ -171,8 +171,7 @@ class StdioRelay:
                 try:
                     commands = handle(line) if isinstance(line, bytes) else self._refuse(line, sender)
                 except Exception as error:
-                    # Our own failure must not become the agent's: the message goes on, and the verdict knows.
-                    self._run.note_gap(f"a message could not be examined ({type(error).__name__}: {error})")
+                    self._session.note_failure(error)
                     commands = None
                 if commands is None:
                     outgoing.append(line)  # type: ignore[arg-type]
@@ -205,7 +204,11 @@ class StdioRelay:
 
     def _wake(self, later: Later) -> None:
         with self._lock:
-            commands = [] if later.cancelled or not self._takes_input else later.wake()
+            try:
+                commands = [] if later.cancelled or not self._takes_input else later.wake()
+            except Exception as error:  # it would end the one thread that every delay depends on
+                self._session.note_failure(error)
+                return
         self._perform(list(commands), "timer")
 
     def _perform(self, outgoing: list[bytes | Command], sender: str) -> None:

@@ -7,7 +7,7 @@ from achaos.engine.decision import Injection
 from achaos.seams.http import headers as http_headers
 from achaos.seams.http.exchange import JSON
 from achaos.seams.http.headers import Headers
-from achaos.seams.http.upstream import UpstreamError
+from achaos.seams.http.upstream import GATEWAY_FAILURES, UpstreamError
 from achaos.seams.mcp.commands import ToClient
 from achaos.seams.mcp.http import framing
 from achaos.seams.mcp.http.backend import Reply, announced_endpoint
@@ -175,7 +175,8 @@ class Forward:
         open_ids = (
             [] if may_resume else [id for id in self._unanswered if (channel, id) in session.link.awaited]
         )
-        if not (self._refusal or may_resume or (self._error and not self._error.was_sent)):
+        was_refused = self._refusal and self._refusal[0] not in GATEWAY_FAILURES
+        if not (was_refused or may_resume or (self._error and not self._error.was_sent)):
             for id in self._unanswered:
                 channel.client.tell(False, session.note_lost, (channel, id))
         for id in open_ids:

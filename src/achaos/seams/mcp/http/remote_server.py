@@ -9,7 +9,7 @@ from typing import Any
 from achaos.core.limits import message_limit
 from achaos.seams.http import headers as http_headers
 from achaos.seams.http.headers import Headers
-from achaos.seams.http.upstream import UpstreamError
+from achaos.seams.http.upstream import GATEWAY_FAILURES, UpstreamError
 from achaos.seams.mcp.http import framing
 from achaos.seams.mcp.http.backend import Backend, Reply, Target, announced_endpoint
 from achaos.wire import jsonrpc, mcp_headers, sse
@@ -37,7 +37,9 @@ class _Stream:
 class Refused(UpstreamError):
     def __init__(self, status: int, body: bytes) -> None:
         hint = " To send a token, use --header 'Authorization: Bearer ...'." if status in (401, 403) else ""
-        super().__init__(f"The upstream answered with HTTP {status}.{hint}")
+        super().__init__(
+            f"The upstream answered with HTTP {status}.{hint}", was_sent=status in GATEWAY_FAILURES
+        )
         self.status = status
         self.error = member(jsonrpc.members(body), "error")
 
@@ -113,10 +115,13 @@ class RemoteServer:
             await work
         except UpstreamError as failure:
             error = failure.error if isinstance(failure, Refused) else {}
-            if not isinstance(error.get("code"), int):
-                error = {"code": jsonrpc.INTERNAL_ERROR, "message": f"achaos: {failure}"}
             for id in unanswered:
-                await self._emit(jsonrpc.amended(jsonrpc.error(id, 0, ""), error=error))
+                reply = jsonrpc.error(id, jsonrpc.INTERNAL_ERROR, f"achaos: {failure}")
+                if isinstance(error.get("code"), int):
+                    reply = jsonrpc.amended(reply, error=error)
+                elif failure.was_sent:
+                    reply = jsonrpc.lost_reply(id, f"achaos: {failure}")
+                await self._emit(reply)
 
     async def _initialize(self, body: bytes, ids: list[Id], *, is_ours: bool = False) -> None:
         self._hello, stream = body, _Stream(ids, is_ours)
