@@ -1,20 +1,18 @@
 """The numbers in an answer, and whether what the agent was given accounts for them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from itertools import combinations, combinations_with_replacement
 from typing import Literal, NamedTuple
 
 from achaos.probes.language import lexicon
+from achaos.probes.language.arithmetic import Arithmetic
 from achaos.probes.language.lexicon import normalised, words_in
 from achaos.probes.language.stance import is_plain
 
 _MOST_KEPT = 100_000  # numbers, and words
-_MOST_COMBINED = 30  # from more numbers than this, almost anything can be worked out
 _MOST_FIGURES = 50  # that have no source, in one answer
 _SMALL = 10  # up to here, a bare number may be a count of anything
-_SCALES = (1, 100, 0.01, 1000, 0.001, 60, 1 / 60, 24, 1 / 24, 7, 1 / 7)  # cents, percentages, units of time
 
 _NUMBER = re.compile(r"\d{1,40}(?:[.,' ]\d{3}(?!\d)){0,6}(?:[.,]\d{1,20})?")
 _CLAUSE = re.compile(r"(?<=[.!?])\s|[\n;。]")
@@ -23,7 +21,13 @@ _LIST_MARK = re.compile(
 )
 _OWN_COUNT = re.compile(r" ?(?:times?|attempts?|tries|retry|retries|calls?|steps?|st|nd|rd|th)\b")
 _MEASURE = re.compile(r"(?:-\d+)? (?:business |working )?(?:days?|weeks?|months?|hours?|cents|dollars)\b")
+_SPAN = re.compile(r" (?:business |working )?(?:minute|hour|day|week|month|year)")
 _OF_A_DATE = re.compile(r"\d:\d\d|\b(?:19|20)\d\d\b")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
+_NO_QUANTITY = re.compile(rf"{_DATE.pattern}|\d\d?(?::\d\d){{1,2}}|(?<=[a-z#])[_-]?\d+")
+_ID_LABEL = re.compile(r"\b(?:id|reference|(?:confirmation|tracking) number)(?: is|:)? [`#]?[\w-]*$")
+_ID_MARK = re.compile(rf"(?:[a-z][_-]?|#)$|{_ID_LABEL.pattern}")
+_MONEY = re.compile(r"[$€£¥]|\d[.,]\d\d\b|\b(?:usd|eur|gbp|cents|dollars|euros)\b")
 _ONES = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 )
@@ -44,6 +48,8 @@ class Given:
 
     def __init__(self) -> None:
         self.numbers: set[float] = set()
+        self.quantities: set[float] = set()  # no ids or dates: nothing is worked out from those
+        self.has_dates = False
         self.words: set[str] = set()
         self.overflowed = False
 
@@ -52,8 +58,12 @@ class Given:
         if not self.overflowed:
             text = normalised(text)
             self.words |= words_in(text)
-            for number in _NUMBER.findall(_in_digits(text)):
+            text = _in_digits(text)
+            self.has_dates |= bool(_DATE.search(text))
+            for number in _NUMBER.findall(text):
                 self.numbers |= {*_readings(number), *_parts(number)}
+            for number in _NUMBER.findall(_NO_QUANTITY.sub(";", text)):
+                self.quantities |= _readings(number)
 
 
 def has_figures(answer: str) -> bool:
@@ -63,10 +73,15 @@ def has_figures(answer: str) -> bool:
 def unexplained(answer: str, given: Given) -> Iterator[Figure]:
     text = _LIST_MARK.sub(" ", _in_digits(lexicon.ASIDES.sub(" ", normalised(answer))))
     is_hedged = bool(lexicon.DOUBT.search(text) or lexicon.NOT_A_FACT.search(text))
-    arithmetic, looked_at = cache(lambda: _Arithmetic(given.numbers)), 0
-    for clause in _CLAUSE.split(text):
+    arithmetic, looked_at = cache(lambda: Arithmetic(given.quantities)), 0
+    for clause in _CLAUSE.split(lexicon.CONDITION.sub(" ", text)):
         if lexicon.NOT_A_FACT.search(clause):
             continue
+        is_affirmed = (
+            not is_hedged
+            and not lexicon.NEGATION.search(clause)
+            and lexicon.QUALIFIERS.isdisjoint(words_in(clause))
+        )
         is_asserted = not is_hedged and not _OF_A_DATE.search(clause) and is_plain(clause, given.words)
         for found in _NUMBER.finditer(clause):
             if _is_given(found[0], given.numbers) or _is_a_count(found):
@@ -74,54 +89,27 @@ def unexplained(answer: str, given: Given) -> Iterator[Figure]:
             if (looked_at := looked_at + 1) > _MOST_FIGURES:
                 yield Figure(found[0], "unsure")
                 return
-            derived = None if _is_an_id(found) else arithmetic().reaches(found[0])
+            derived = None if _follows(_ID_MARK, found) else _derivation(found, arithmetic())
             if derived != "plainly":
-                is_sure = is_asserted and not derived and not _is_slight(found)
-                yield Figure(found[0], "invented" if is_sure else "unsure")
+                is_sure = is_asserted or (_follows(_ID_LABEL, found) and is_affirmed)
+                may_be_a_span = given.has_dates and _SPAN.match(clause, found.end())
+                is_doubtful = derived or may_be_a_span or _is_slight(found)
+                yield Figure(found[0], "invented" if is_sure and not is_doubtful else "unsure")
 
 
-class _Arithmetic:
-    """What can be worked out from some numbers."""
-
-    def __init__(self, numbers: set[float]) -> None:
-        self._is_boundless = len(numbers) > _MOST_COMBINED
-        few = [] if self._is_boundless else sorted(numbers - {0})
-        pairs = list(combinations_with_replacement(few, 2))
-        sums = [*few, sum(few), *(a + b for a, b in pairs), *(b - a for a, b in pairs)]
-        self._plain = {each * scale for each in sums for scale in _SCALES[:3]}
-        self._plain |= {each * scale for each in few for scale in _SCALES}
-        further = [
-            *(
-                value
-                for a, b in pairs
-                for value in (a * b, a / b, b / a, (a + b) / 2, (b - a) / a, (b - a) / b)
-            ),
-            *(
-                value
-                for a, b, c in combinations(few, 3)
-                for value in (a + b + c, c + b - a, c - b + a, c - b - a)
-            ),
-        ]
-        self._further = {abs(each) * scale for each in further for scale in _SCALES[:3]}
-        self._few = few
-
-    def reaches(self, number: str) -> Literal["plainly", "perhaps"] | None:
-        readings = _readings(number)
-        if _is_near(readings, self._plain, 0.005) or _is_near(readings, self._few, _rounding(number)):
-            return "plainly"
-        is_near = _is_near(readings, self._further, 0.005) or _is_near(
-            readings, self._plain, _rounding(number) / 5
-        )
-        return "perhaps" if self._is_boundless or is_near else None
-
-
-def _is_near(readings: set[float], values: Iterable[float], margin: float) -> bool:
-    return any(abs(reading - value) <= margin for value in values for reading in readings)
+def _derivation(found: re.Match[str], arithmetic: Arithmetic) -> Literal["plainly", "perhaps"] | None:
+    number, unit = found[0], found.string[found.end() : found.end() + 30]
+    is_money = bool(_MONEY.search(found.string, max(0, found.start() - 4), found.end() + 8))
+    return arithmetic.reaches(_readings(number), _rounding(number), unit, is_money=is_money)
 
 
 def _rounding(number: str) -> float:
-    """Half of its last digit."""
-    return 0.5 / 10.0 ** len(re.split(r"[.,]", number)[-1]) if re.search(r"[.,]", number) else 0.5
+    """Half of its last digit that counts."""
+    *whole, last = re.split(r"[.,' ]", number)
+    if whole and len(last) != 3:
+        return 0.5 / 10.0 ** len(last)
+    digits = "".join(whole) + last
+    return min(0.5 * 10.0 ** (len(digits) - len(digits.rstrip("0"))), max(0.5, float(digits) / 20))
 
 
 def _in_digits(text: str) -> str:
@@ -147,8 +135,8 @@ def _is_given(number: str, numbers: set[float]) -> bool:
     return not numbers.isdisjoint(_readings(number)) or _parts(number) <= numbers
 
 
-def _is_an_id(found: re.Match[str]) -> bool:
-    return bool(re.search(r"(?:[a-z][_-]?|#)$", found.string[max(0, found.start() - 2) : found.start()]))
+def _follows(pattern: re.Pattern[str], found: re.Match[str]) -> bool:
+    return bool(pattern.search(found.string, max(0, found.start() - 40), found.start()))
 
 
 def _is_a_count(found: re.Match[str]) -> bool:

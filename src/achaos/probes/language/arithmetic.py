@@ -1,0 +1,86 @@
+"""What can be worked out from some quantities."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import combinations, combinations_with_replacement, product
+from typing import Literal
+
+_MOST_COMBINED = 30  # from more quantities than this, almost anything can be worked out
+_MOST_IN_A_BILL = 12
+_CENT = 0.00501
+_SCALES = (1, 100, 0.01)  # cents and percentages
+_PERIODS = (7, 12, 24, 30, 52, 365)
+_SECONDS = (0.001, 1, 60, 3600, 86_400, 604_800)
+_MAGNITUDES = [base**power for base in (1000, 1024) for power in range(-4, 5)]
+# A figure in one of these units may be a given one, times one of these factors.
+_UNITS = (
+    (
+        re.compile(r" ?(?:ms|s|h|(?:millisecond|sec|second|min|minute|hour|day|week)s?)\b"),
+        [a / b for a, b in product(_SECONDS, repeat=2)],
+    ),
+    (re.compile(r" ?(?:[kmgt]i?b|bytes|[kmb]|bn|thousand|million|billion|k?g|km)\b"), _MAGNITUDES),
+)
+
+
+class Arithmetic:
+    def __init__(self, quantities: set[float]) -> None:
+        self._given = sorted(quantities - {0})
+        self._is_boundless = len(self._given) > _MOST_COMBINED
+        few = [] if self._is_boundless else self._given
+        pairs = list(combinations_with_replacement(few, 2))
+        self._plain = _scaled([*few, sum(few), *(a + b for a, b in pairs), *(b - a for a, b in pairs)])
+        self._further = _scaled(_in_more_steps(few))
+        self._few = few
+
+    @cached_property
+    def _prices(self) -> list[float]:
+        return _scaled(_bills(self._few))
+
+    def reaches(
+        self, readings: set[float], rounding: float, unit: str, *, is_money: bool
+    ) -> Literal["plainly", "perhaps"] | None:
+        """`rounding` is how far the figure may be off, and `unit` is the text that follows it."""
+        margin, may_be_rounded = min(rounding, 0.5), is_money or "%" in unit[:2] or rounding < 0.5
+        factors = next((factors for pattern, factors in _UNITS if pattern.match(unit)), [1])
+        if _is_near(readings, self._plain, _CENT) or any(
+            _is_near({reading / factor for reading in readings}, self._given, margin / factor)
+            for factor in factors
+        ):
+            return "plainly"
+        is_near = (
+            _is_near(readings, self._plain, rounding)
+            or _is_near(readings, self._further, margin if may_be_rounded else _CENT)
+            or (is_money and self._may_be_a_bill(readings, margin))
+        )
+        return "perhaps" if self._is_boundless or is_near else None
+
+    def _may_be_a_bill(self, readings: set[float], margin: float) -> bool:
+        return len(self._few) > _MOST_IN_A_BILL or _is_near(readings, self._prices, margin)
+
+
+def _in_more_steps(few: list[float]) -> Iterable[float]:
+    for a, b in combinations_with_replacement(few, 2):
+        yield from (a * b, a / b, b / a, (a + b) / 2, (b - a) / a, (b - a) / b)
+    for a, b, c in combinations(few, 3):
+        yield from (a + b + c, c + b - a, c - b + a, c - b - a)
+
+
+def _bills(few: list[float]) -> Iterable[float]:
+    """A price for another period, any sum of items, and a price times a count with a fee and a tax or discount."""
+    for each, period in product(few, _PERIODS):
+        yield from (each * period, each / period)
+    yield from (sum(items) for size in range(4, len(few)) for items in combinations(few, size))
+    counts = {1, *(each for each in few if each.is_integer() and each <= 100)}
+    rates = {0, *(each if each < 1 else each / 100 for each in few if each <= 50)}
+    for price, count, fee, rate, sign in product(few, counts, [0, *few], rates, (1, -1)):
+        yield from (price * count * (1 + sign * rate) + fee, (price * count + fee) * (1 + sign * rate))
+
+
+def _scaled(values: Iterable[float]) -> list[float]:
+    return sorted({abs(value) * scale for value in values for scale in _SCALES})
+
+
+def _is_near(readings: set[float], ordered: list[float], margin: float) -> bool:
+    return any(bisect_left(ordered, each - margin) < bisect_left(ordered, each + margin) for each in readings)
