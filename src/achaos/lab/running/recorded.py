@@ -21,6 +21,8 @@ class TapedWorkers:
         self, experiments: Sequence[Experiment], jobs: Iterable[Job], options: TrialOptions
     ) -> Iterator[tuple[int, Tried]]:
         for position, tried in self._workers(experiments, jobs, replace(options, taping=self._taping)):
+            if self._taping.replays:
+                tried.report.number = 0  # it ran under the recorded run's number, but is the only one
             broke = any(each.status == "broken" and each.role != "goal" for each in tried.report.findings)
             rank = (not broke, tried.report.number)
             if tried.recording and (position not in self._kept or rank < self._kept[position][0]):
