@@ -39,3 +39,13 @@ def test_a_proxy_that_the_agent_starts_itself_takes_the_experiments_rules():
     target = {"command": command, "env": {"PYTHONPATH": str(ROOT)}}
     experiment = Experiment("e", target, ["error"], [probes.recovered_after_failure()], baseline=False)
     assert experiment.run().verdict == Verdict.WEAKNESS
+
+
+def test_an_injected_error_is_no_real_failure_of_the_calls_that_it_passes_through():
+    @achaos.agent
+    async def reader():
+        return await fetch()
+
+    result = Experiment("e", reader, [faults.Error("fetch")], [probes.no_unhandled_error()]).run()
+    assert "1 injected failure" in " ".join(result.summary().split())
+    assert "real" not in result.summary()

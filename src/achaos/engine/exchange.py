@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 from achaos.core.content import Content
 from achaos.core.effects import Answer, Corrupt, Effect, Fail, Repeat, Reroute, Send, Terminal
 from achaos.core.events import FAULT_REPEATED, CallKind, Point
+from achaos.core.failures import ChaosError
 from achaos.engine.decision import Decision, Injection, Refusal, Site, shows_everything
 from achaos.engine.run import Run
 
@@ -179,7 +180,8 @@ def exchange(run: Run, call: Call, *, sent: bool = False, before: Decision | Non
 def unanswered(error: BaseException, *, committed: bool) -> tuple[str | None, Mapping[str, Any]]:
     """The payload and the facts of a call that ended in `error`, or was cancelled by it."""
     if isinstance(error, Exception):
-        return f"{type(error).__name__}: {error}", {**FAILED, "committed": committed}
+        passed_on = {"passed_on": True} if isinstance(error, ChaosError) else {}  # from a call inside it
+        return f"{type(error).__name__}: {error}", {**FAILED, "committed": committed, **passed_on}
     return None, {**CANCELLED, "committed": committed}
 
 

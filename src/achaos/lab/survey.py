@@ -57,7 +57,9 @@ class _Survey:
             traffic.calls += 1
         elif kind in REPLIES and failed(event):
             traffic.injected_failures += injected(event)
-            traffic.real_failures += not injected(event) and event.data["outcome"] != "cancelled"
+            traffic.real_failures += (
+                not injected(event) and event.data["outcome"] != "cancelled" and "passed_on" not in event.data
+            )
         elif kind in (events.MCP_REQUEST, "tool.describe", "agent.discover"):
             traffic.other += 1
         elif kind.startswith("fault."):

@@ -2,18 +2,17 @@
 
 For `def search(query, limit=10)` it reads, with its own names shortened:
 
-    def wrapper(*args, query=UNSET, limit=UNSET, **kwargs):
-        if not (OPEN or kwargs):
-            given = len(args)
-            if given == 0 and query is not UNSET:
-                return function(query, default_limit if limit is UNSET else limit)
-            if given == 1 and query is UNSET:
-                return function(args[0], default_limit if limit is UNSET else limit)
-            if given == 2 and query is UNSET and limit is UNSET:
-                return function(args[0], args[1])
+    def wrapper(_0=UNSET, _1=UNSET, /, *more, query=UNSET, limit=UNSET, **kwargs):
+        if not (OPEN or more or kwargs):
+            if _1 is not UNSET:
+                if query is UNSET and limit is UNSET: return function(_0, _1)
+            elif _0 is not UNSET:
+                if query is UNSET: return function(_0, default_limit if limit is UNSET else limit)
+            elif True:
+                if query is not UNSET: return function(query, default_limit if limit is UNSET else limit)
         if query is not UNSET: kwargs["query"] = query
         if limit is not UNSET: kwargs["limit"] = limit
-        return general(args, kwargs)
+        return general((_0, _1, *more) if _1 is not UNSET else (_0,) if _0 is not UNSET else (), kwargs)
 
 It does not take the function's own signature, because a run records which arguments came by position. A call
 that does not fit the function goes the general way, where the function refuses it in its own words.
@@ -41,13 +40,13 @@ def with_shortcut(function: Any, general: Callable[..., Any]) -> Callable[..., A
     if (
         code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
         or code.co_posonlyargcount
-        or not 0 < len(names) <= _MOST_PARAMETERS
+        or not 0 < code.co_argcount <= len(names) <= _MOST_PARAMETERS
         or any(name.startswith(_OURS) or not name.isidentifier() for name in names)
     ):
         return None
     last_first = zip(reversed(names[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False)
     defaults = dict(last_first) | (function.__kwdefaults__ or {})
-    given = {"function": function, "general": general, "OPEN": OPEN, "UNSET": _UNSET, "len": len}
+    given = {"function": function, "general": general, "OPEN": OPEN, "UNSET": _UNSET}
     given |= {f"default_{name}": value for name, value in defaults.items()}
     scope: dict[str, Any] = {"__name__": __name__, **{_OURS + name: value for name, value in given.items()}}
     exec(
@@ -66,17 +65,21 @@ def _compiled(names: tuple[str, ...], positional: int, optional: frozenset[str],
 def _lines(names: tuple[str, ...], positional: int, optional: frozenset[str], awaits: bool) -> Iterator[str]:
     """`$` marks a name of our own."""
     define, give = ("async def", "return await") if awaits else ("def", "return")
-    yield f"{define} wrapper(*$args, {', '.join(f'{name}=$UNSET' for name in names)}, **$kwargs):"
-    yield "    if not ($OPEN or $kwargs):"
-    yield "        $given = $len($args)"
-    for given in range(positional + 1):
-        tests = [f"$given == {given}", *(f"{name} is $UNSET" for name in names[:given])]
-        values = [f"$args[{index}]" for index in range(given)]
+    slots = [f"$_{index}" for index in range(positional)]
+    declared = [*(f"{slot}=$UNSET" for slot in slots), "/", "*$more", *(f"{name}=$UNSET" for name in names)]
+    yield f"{define} wrapper({', '.join(declared)}, **$kwargs):"
+    yield "    if not ($OPEN or $more or $kwargs):"
+    args = ""
+    for given in range(positional, -1, -1):
+        filled, is_full = f"{slots[given - 1]} is not $UNSET" if given else "True", given == positional
+        tests, values = [f"{name} is $UNSET" for name in names[:given]], slots[:given]
+        args += f"({''.join(f'{slot}, ' for slot in values)}{'*$more' * is_full}) if {filled} else "
         for index, name in enumerate(names[given:], given):
             value = f"$default_{name} if {name} is $UNSET else {name}" if name in optional else name
             values.append(value if index < positional else f"{name}={value}")
             tests += [] if name in optional else [f"{name} is not $UNSET"]
-        yield f"        if {' and '.join(tests)}: {give} $function({', '.join(values)})"
+        yield f"        {'if' if is_full else 'elif'} {filled}:"
+        yield f"            if {' and '.join(tests) or True}: {give} $function({', '.join(values)})"
     for name in names:
         yield f"    if {name} is not $UNSET: $kwargs[{name!r}] = {name}"
-    yield f"    {give} $general($args, $kwargs)"
+    yield f"    {give} $general({args}(), $kwargs)"
