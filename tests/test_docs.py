@@ -1,13 +1,14 @@
 """What holds for every page. A page's own examples are run beside the tests of its feature."""
 
+import ast
 import re
 import shlex
 
 import pytest
 
+from achaos.cli.app import dispatch
 from achaos.cli.reference import commands
-from tests.support.cli import achaos
-from tests.support.pages import write_files
+from tests.support.pages import blocks_of, command_lines, write_files
 from tests.support.paths import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -28,7 +29,8 @@ def problem_with(line):
     words = shlex.split(line, comments=True)[1:]
     name = next((" ".join(words[:n]) for n in (2, 1) if " ".join(words[:n]) in COMMANDS), None)
     if name is None:
-        return None if words[0].startswith("-") else "no such command"
+        is_group = len(words) == 1 and any(each.startswith(f"{words[0]} ") for each in COMMANDS)
+        return None if is_group or words[0].startswith("-") else "no such command"
     known = {"--plugin", "--help", *(flag for each in COMMANDS[name].params for flag in each.opts)}
     ends = next(
         (index for index, word in enumerate(words) if word in ("--", "--agent", "|", "&&", "||")), None
@@ -48,8 +50,7 @@ def test_links_lead_somewhere(page):
 
 @each_page
 def test_the_commands_and_options_shown_exist(page):
-    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-    lines = re.findall(r"^achaos .*", "".join(blocks).replace("\\\n", " "), re.M)
+    lines = [*command_lines(page), *re.findall(r"`(achaos [a-z][^`\n]*)`", prose_of(page))]
     assert {line: problem for line in lines if (problem := problem_with(line))} == {}
 
 
@@ -62,11 +63,32 @@ def test_help_has_an_example_that_fits_the_command(name):
     assert not any(map(problem_with, examples))
 
 
+@each_page
+def test_the_files_shown_are_valid(page, tmp_path, monkeypatch):
+    for code in blocks_of(page, "python"):
+        ast.parse(code)
+    ours = [
+        text
+        for text in blocks_of(page, "yaml")
+        if re.search(r"^(apiVersion: agentic|faults:|probes:)", text, re.M)
+    ]
+    monkeypatch.chdir(tmp_path)
+    write_files(page, tmp_path)
+    for text in ours:
+        (tmp_path / "shown.yaml").write_text(text, "utf-8")
+        with pytest.raises(SystemExit) as ending:
+            dispatch(["validate", "shown.yaml"])
+        assert ending.value.code == 0, text
+
+
+def test_every_page_with_commands_has_a_test_that_names_it():
+    folders = [each for each in ROOT.glob("tests/*/") if not (each / "node_modules").exists()]
+    files = [*ROOT.glob("tests/test_*.py"), *(path for each in folders for path in each.rglob("test_*.py"))]
+    tests = "".join(path.read_text("utf-8") for path in files)
+    runnable = [page.name for page in ROOT.glob("docs/*.md") if blocks_of(page, "sh")]
+    assert [name for name in runnable if f'{name}"' not in tests] == []
+
+
 def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name}" not in readme] == []
-
-
-def test_the_readmes_fault_file_is_valid(tmp_path):
-    write_files("../README.md", tmp_path)
-    achaos("validate", tmp_path / "flaky-search.yaml", expect=0)

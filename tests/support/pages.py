@@ -10,8 +10,20 @@ from tests.support.paths import ROOT
 from tests.support.waiting import PATIENCE
 
 
+def blocks_of(page, language):
+    return re.findall(
+        rf"^```(?:{language})\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S
+    )
+
+
 def shell_blocks(page):
-    return re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S)
+    return blocks_of(page, "sh")
+
+
+def command_lines(page):
+    """Each call of achaos, without the prompt and the variables before it."""
+    typed = "".join(blocks_of(page, "sh|console")).replace("\\\n", " ")
+    return re.findall(r"^(?:\$ )?(?:\w+=(?:\S+|\".*\") )?(achaos .*)", typed, re.M)
 
 
 def run_block(block, cwd=None, seconds=2 * PATIENCE):

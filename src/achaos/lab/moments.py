@@ -123,6 +123,7 @@ def _words(event: Event, name: str) -> tuple[Literal["fault", "agent", "server"]
         case events.FAULT_FIRED | events.FAULT_PLANNED:
             verb = "hit" if kind == events.FAULT_FIRED else "would have hit"
             effects = ", ".join(dict.fromkeys(_effect(effect, data) for effect in data.get("effects", ())))
+            effects = "" if effects == data["type"].replace("_", " ") else effects
             return "fault", f"{data['type']} {verb} {name or data['point']}" + (effects and f": {effects}")
         case "tool.describe":
             if data.get("forged"):
