@@ -40,11 +40,10 @@ def fidelity(
 
 
 def _imported(name: str) -> "Judge":
-    from pkgutil import resolve_name
+    from achaos.core.importing import imported
 
-    sys.path.append(str(Path.cwd()))
+    found = imported(name, "judge")
     try:
-        found = resolve_name(name)
         judge: Judge = found() if isinstance(found, type) else found
     except Exception as error:
         raise UserError(f"Cannot load the judge {name}: {type(error).__name__}: {error}") from None

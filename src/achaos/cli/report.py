@@ -117,7 +117,6 @@ def check(
     if format in formats.TRACE_RENDERERS:
         raise UserError(f"The {format} format holds no verdict. `achaos report` writes it.")
     _refuse_to_overwrite(output, [path, baseline or path])
-    sys.path.append(str(Path.cwd()))  # a judge may be a module here
     probes = [parse(spec) for spec in probe] if probe else None
     with ExitStack() as stack:
         trace = stack.enter_context(opening.opened_trace(path))

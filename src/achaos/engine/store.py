@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from achaos.core import jsontext
+from achaos.core.documents import refuse_newer
 from achaos.core.errors import UserError
 from achaos.core.events import RUN_JOINED, RUN_LEFT, Event
 from achaos.core.trace import Trace
@@ -98,8 +99,7 @@ def _has_schema(database: sqlite3.Connection, file: Path) -> bool:
     ).fetchone()
     if tables and application != _APPLICATION_ID:
         raise UserError(f"{file} is not an achaos run.")
-    if version > FORMAT_VERSION:
-        raise UserError(f"{file} was stored by a newer achaos (format {version}). Upgrade to open it.")
+    refuse_newer(version, FORMAT_VERSION, file)
     return bool(tables)
 
 

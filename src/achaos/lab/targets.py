@@ -4,15 +4,12 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Mapping
-from functools import reduce
-from importlib import import_module
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from achaos.core.errors import UserError, did_you_mean
 from achaos.core.fields import Seconds, Settings
 from achaos.worlds.model.script import Script
 
@@ -76,26 +73,6 @@ class Model(Settings):
         if (self.script is None) == (self.upstream is None):
             raise ValueError("give either `script` or `upstream`")
         return self
-
-
-def imported(entrypoint: str, beside: Path | None = None) -> Callable[..., Any]:
-    """From the working directory, what is installed, or the folder `beside`."""
-    module, colon, attribute = entrypoint.partition(":")
-    if not (module and colon and attribute):
-        raise UserError(f"A target is written `module:function`, not {entrypoint!r}.")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    if beside is not None and str(beside) not in sys.path:
-        sys.path.append(str(beside))
-    try:
-        holder: Any = import_module(module)
-    except (Exception, SystemExit) as error:
-        raise UserError(f"Cannot import the target {entrypoint}: {type(error).__name__}: {error}.") from None
-    found: Any = reduce(lambda outer, name: getattr(outer, name, None), attribute.split("."), holder)
-    if not callable(found):
-        raise UserError(f"{module} has no function {attribute!r}.{did_you_mean(attribute, dir(holder))}")
-    function: Callable[..., Any] = found
-    return function
 
 
 def expanded(values: Mapping[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 from achaos.core import jsontext
 from achaos.core.events import JUDGE_SCORED, Event
 from achaos.core.fields import Seconds, Settings
+from achaos.core.importing import imported_function
 from achaos.core.trace import Trace
 from achaos.probes.base import Context, probe
 from achaos.probes.finding import Finding, broken, held, unknown
@@ -49,9 +50,7 @@ def _function(judge: Judge) -> Callable[..., Any]:
 
         return OpenAICompatibleJudge(judge.model, judge.base_url, timeout=judge.timeout)
     if isinstance(judge, str):
-        from pkgutil import resolve_name
-
-        found: Callable[..., Any] = resolve_name(judge)
+        found: Callable[..., Any] = imported_function(judge, "judge")
         return found
     return judge
 

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from achaos.core import events, jsontext
+from achaos.core.documents import refuse_newer
 from achaos.core.errors import UserError
 from achaos.core.events import LLM, TOOL, Ending, Event
 from achaos.core.trace import Trace
@@ -112,8 +113,7 @@ def read(value: dict[str, Any], origin: str) -> Trace:
         report = msgspec.convert(value, _Report)
     except (ValueError, TypeError) as error:
         raise UserError(f"{origin} is not a whole agentic-chaos report: {error}.") from None
-    if report.achaos and report.achaos.version > EXTENSION_VERSION:
-        raise UserError(f"{origin} was saved by a newer achaos. Upgrade to open it.")
+    refuse_newer(report.achaos and report.achaos.version, EXTENSION_VERSION, origin)
     callers = _callers(report)
     traffic = list(_traffic(report, callers))
     # An edge that no call went along names a node that the probe would not see.

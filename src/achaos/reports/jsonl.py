@@ -10,6 +10,7 @@ from typing import Annotated, Any, Final
 import msgspec
 
 from achaos.core import jsontext
+from achaos.core.documents import refuse_newer
 from achaos.core.errors import UserError
 from achaos.core.events import Event
 from achaos.core.trace import Trace
@@ -73,10 +74,7 @@ def lines(trace: Trace) -> Iterator[bytes]:
 @contextmanager
 def read(header: Any, numbered: Iterable[tuple[int, str]], origin: str) -> Iterator[Trace]:
     """The lines after the header go into a temporary store, so that a trace of any size can be judged."""
-    if isinstance(header.get("version"), int) and header["version"] > TRACE_VERSION:
-        raise UserError(
-            f"{origin} was saved by a newer achaos (format {header['version']}). Upgrade to open it."
-        )
+    refuse_newer(header.get("version"), TRACE_VERSION, origin)
     known = _converted(header, _Header, f"{origin}:1")
     with (
         tempfile.TemporaryDirectory() as folder,

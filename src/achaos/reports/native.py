@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from achaos.core import jsontext
+from achaos.core.documents import refuse_newer
 from achaos.core.errors import UserError
 from achaos.lab.results import REPORT_VERSION, Report
 
@@ -22,9 +23,7 @@ def _kind_of(value: dict[str, Any]) -> type[Report]:
 
 
 def read(value: dict[str, Any], origin: str) -> Report:
-    version = value.get("version")
-    if isinstance(version, int) and version > REPORT_VERSION:
-        raise UserError(f"{origin} was saved by a newer achaos (format {version}). Upgrade to open it.")
+    refuse_newer(value.get("version"), REPORT_VERSION, origin)
     try:
         return msgspec.convert(value, _kind_of(value))
     except (ValueError, TypeError) as error:

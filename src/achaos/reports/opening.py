@@ -5,9 +5,9 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from achaos.core import jsontext
+from achaos.core.documents import parsed_json, unreadable
 from achaos.core.errors import UserError
 from achaos.core.trace import Trace
 from achaos.engine.home import RUN_FILE
@@ -73,7 +73,7 @@ def opened(path: Path) -> Iterator[Trace | Report]:
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from None
         except UnicodeError:
-            raise UserError(f"{path} is not text that can be read. Save it as UTF-8.") from None
+            raise unreadable(path) from None
         try:
             yield source
         except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
@@ -98,18 +98,9 @@ def _open(path: Path, stack: ExitStack) -> Trace | Report:
     header = jsontext.container_in(first)
     if isinstance(header, dict) and header.get("format") == jsonl.TRACE_FORMAT:
         return stack.enter_context(jsonl.read(header, enumerate(text, number + 1), str(path)))
-    value = _parsed(first + text.read(), path) if first.lstrip().startswith("{") else None
+    value = parsed_json(first + text.read(), path) if first.lstrip().startswith("{") else None
     if isinstance(value, dict) and value.get("format") == REPORT_FORMAT:
         return native.read(value, str(path))
     if isinstance(value, dict) and chaos_report_reading.is_one(value):
         return chaos_report_reading.read(value, str(path))
     raise UserError(f"{path} is not a run, a trace or a report of achaos.")
-
-
-def _parsed(text: str, path: Path) -> Any:
-    try:
-        return json.loads(text.rstrip("\x1a"))
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}:{error.lineno}: this is not valid JSON: {error.msg}.") from None
-    except (RecursionError, ValueError):
-        raise UserError(f"{path} is nested too deeply, or holds a number too long to read.") from None

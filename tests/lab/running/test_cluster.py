@@ -193,6 +193,6 @@ def test_only_code_and_settings_are_sent(tmp_path, monkeypatch):
     assert here.settled(tmp_path / ".copy") == tmp_path
     (tmp_path / "agent.py").write_text("older")
     assert (here.settled(tmp_path / ".copy") / "agent.py").read_text() == "12345"
-    monkeypatch.setenv("ACHAOS_MAX_PROJECT_BYTES", "19")
+    monkeypatch.setenv("ACHAOS_MAX_PROJECT", "19")
     with pytest.raises(UserError, match="over 19 bytes"):
         Project.here()

@@ -158,10 +158,10 @@ def test_a_changed_step_is_not_passed_on_its_old_result(careful):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text[: len(text) // 2], "is damaged"),
-        (lambda text: b"", "is damaged"),
+        (lambda text: text[: len(text) // 2], "nor valid JSON.*left as it is"),
+        (lambda text: b"", "nor valid JSON"),
         (lambda text: b"[]", "is damaged"),
-        (lambda text: b"\xff\xfe\xfd", "is damaged"),
+        (lambda text: b"\xff\xfe\xfd", "not text"),
         (lambda text: text.replace(b'"held"', b'"fine"'), "is damaged"),
         (lambda text: json.dumps(json.loads(text) | {"version": 2}).encode(), "newer achaos"),
         (lambda text: json.dumps(json.loads(text) | {"workflow": "other"}).encode(), "progress of 'other'"),

@@ -83,13 +83,6 @@ class Document:
                 self.report((*place, *inside), message)
             return None
 
-    def require(self, model: type[Model], place: Place = ()) -> Model:
-        """As `check`, but raises FileError if there is any problem in the document."""
-        valid = self.check(model, place)
-        if valid is None or self.problems:
-            raise FileError(self.sorted_problems())
-        return valid
-
     def give_up(self, message: str, line: int | None = None) -> NoReturn:
         self.problems.append(Problem(self.origin, line, (), message))
         raise FileError(self.sorted_problems())

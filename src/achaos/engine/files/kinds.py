@@ -17,6 +17,7 @@ from achaos.engine.files.reading import head_of, read
 
 Spec = TypeVar("Spec", bound=Settings)
 
+_NEWER = re.compile(r"agentic-chaos/v(?:[2-9]|[1-9][0-9])\w*")
 _ENVELOPE_KEYS = ("apiVersion", "kind", "spec")
 _FREE_KEYS = ("x-", "$schema")  # room for YAML anchors, and what editors read
 
@@ -93,6 +94,11 @@ def interpret(document: Document, kinds: Sequence[Kind[Spec]]) -> Loaded[Spec] |
     """Problems go to the document. There may be some even when something is returned."""
     if not isinstance(document.value, Mapping):
         document.report((), f"Expected keys such as `faults:`, not {shown(document.value)}.")
+        return None
+    if _NEWER.fullmatch(version := str(document.value.get("apiVersion"))):
+        document.report(
+            ("apiVersion",), f"{shown(version)} is for a newer achaos. Upgrade, or write agentic-chaos/v1."
+        )
         return None
     top = {key: item for key, item in document.value.items() if not key.startswith(_FREE_KEYS)}
     place = spec_place(document)

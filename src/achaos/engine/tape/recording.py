@@ -1,16 +1,17 @@
 """A recording, and its file: JSON Lines, a header and then one entry for each request."""
 
-import codecs
+import re
 from pathlib import Path
 from typing import Any, Final, Literal
 
 import msgspec
 
-from achaos.core import jsontext
+from achaos.core import documents, jsontext
 from achaos.core.errors import UserError
-from achaos.core.limits import run_limit, spelled
+from achaos.core.limits import run_limit
+from achaos.engine.saving import write_file
 
-FORMAT: Final = "achaos-recording"
+FORMAT: Final = "achaos.recording"
 VERSION: Final = 1
 
 Seam = Literal["mcp", "http", "python"]
@@ -48,7 +49,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
 
 class Header(msgspec.Struct):
     format: str = FORMAT
-    version: int = VERSION
+    version: Literal[1] = VERSION
     number: int = 0  # of the run, on which canaries and chance depend
     entries: int = 0
     wrappers: list[str] = []  # decorated functions that make calls of their own, and so are run
@@ -61,10 +62,7 @@ class Recording(msgspec.Struct):
 
     def save(self, path: Path) -> None:
         lines = (msgspec.structs.replace(self.header, entries=len(self.entries)), *self.entries)
-        try:
-            path.write_bytes(b"".join(jsontext.dumps(line) + b"\n" for line in lines))
-        except OSError as error:
-            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+        write_file(path, (jsontext.dumps(line) + b"\n" for line in lines))
 
 
 def label_of(source: str, operation: str) -> str:
@@ -72,14 +70,12 @@ def label_of(source: str, operation: str) -> str:
 
 
 def load(path: Path) -> Recording:
-    lines = [(number, line) for number, line in enumerate(_text_of(path).split("\n"), 1) if line.strip()]
+    rows = re.split(r"\r\r?\n?|\n", documents.read_text(path, run_limit(), "ACHAOS_MAX_RUN"))
+    lines = [(number, line) for number, line in enumerate(rows, 1) if line.strip()]
     first = jsontext.container_in(lines[0][1]) if lines else None
     if not isinstance(first, dict) or first.get("format") != FORMAT:
         raise UserError(f"{path} is not a recording.")
-    if first.get("version") != VERSION:
-        raise UserError(
-            f"{path} has version {first.get('version')}, and this achaos reads version {VERSION}."
-        )
+    documents.refuse_newer(first.get("version"), VERSION, path)
     parsed: list[Any] = []
     for number, line in lines:
         try:
@@ -90,16 +86,3 @@ def load(path: Path) -> Recording:
     if header.entries != len(entries):
         raise UserError(f"{path} holds {len(entries)} entries, but its first line says {header.entries}.")
     return Recording(header, entries)
-
-
-def _text_of(path: Path) -> str:
-    try:
-        if path.stat().st_size > run_limit():
-            raise UserError(f"{path} is over {spelled(run_limit())} (ACHAOS_MAX_RUN).")
-        content = path.read_bytes()
-        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return content.decode("utf-16" if is_wide else "utf-8-sig").replace("\r", "\n").replace("\n\n", "\n")
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not a recording: it is neither UTF-8 nor UTF-16.") from None

@@ -29,7 +29,6 @@ class Stop:
     hit_by: frozenset[str]  # the rules that fired on it
     cut_short: bool  # a fault kept it from being made
     asks_for_tools: bool  # a model's reply that holds tool calls
-    over_mcp: bool
     signature: Hashable  # calls that share one are at the same place in the agent, as far as can be seen
 
     @property
@@ -95,7 +94,6 @@ def path_of(events: Sequence[Event], admits: Callable[[Event], bool]) -> list[St
                 hit_by=frozenset(hit.data["rule"] for hit in hits),
                 cut_short=cut_short,
                 asks_for_tools=reply is not None and b'"tool_calls"' in reply.payload_json,
-                over_mcp=call.labels.get("seam") == "mcp",
                 signature=signature,
             )
         )

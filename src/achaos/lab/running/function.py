@@ -13,10 +13,11 @@ from typing import Any
 
 from achaos.core.errors import UserError
 from achaos.core.events import OUTPUT, TARGET_ENDED
+from achaos.core.importing import imported_function
 from achaos.core.paths import MISSING
 from achaos.engine.run import Run
 from achaos.engine.sessions import observed
-from achaos.lab.targets import Target, imported
+from achaos.lab.targets import Target
 
 
 class _OutOfTime(Exception):
@@ -30,7 +31,7 @@ class UnhandledCancellation(Exception):
 def bound(target: Target, beside: Path | None) -> Callable[[], Any]:
     """The entry point with its arguments, and with the task if it asks for one."""
     assert target.entrypoint
-    function, arguments = imported(target.entrypoint, beside), dict(target.args)
+    function, arguments = imported_function(target.entrypoint, "target", beside), dict(target.args)
     try:
         signature = inspect.signature(function)
     except ValueError:

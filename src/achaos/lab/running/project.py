@@ -7,10 +7,11 @@ from pathlib import Path, PurePosixPath
 
 from achaos.core import plugins
 from achaos.core.errors import UserError
+from achaos.core.limits import MIB, size_limit, spelled
 from achaos.core.secrets import is_secret_name
 
-LIMIT_VARIABLE = "ACHAOS_MAX_PROJECT_BYTES"
-_MOST_BYTES = 32 << 20
+LIMIT_VARIABLE = "ACHAOS_MAX_PROJECT"
+_MOST_BYTES = 32 * MIB
 _CODE = {".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh"}
 _SETTINGS = {".yaml", ".yml", ".json", ".toml"}
 _INSTALLED = {"node_modules", "__pycache__", "site-packages"}
@@ -26,12 +27,13 @@ class Project:
 
     @classmethod
     def here(cls) -> "Project":
-        folder, files, room = Path.cwd(), {}, _limit()
+        folder, files = Path.cwd(), {}
+        room = most = size_limit(LIMIT_VARIABLE, _MOST_BYTES)
         try:
             for path in _sent(folder):
                 if (room := room - path.stat().st_size) < 0:
                     raise UserError(
-                        f"The code and settings in {folder} are over {_limit():,} bytes, too much to send to "
+                        f"The code and settings in {folder} are over {spelled(most)}, too much to send to "
                         f"the workers. Start from a smaller folder, or raise {LIMIT_VARIABLE}."
                     )
                 files[path.relative_to(folder).as_posix()] = (path.read_bytes(), path.stat().st_mode & 0o777)
@@ -91,10 +93,3 @@ def _is_the_users(folder: Path) -> bool:
     return not (
         folder.name.startswith(".") or folder.name in _INSTALLED or os.path.exists(folder / "pyvenv.cfg")
     )
-
-
-def _limit() -> int:
-    given = os.environ.get(LIMIT_VARIABLE) or str(_MOST_BYTES)
-    if not given.isdecimal():
-        raise UserError(f"{LIMIT_VARIABLE} must be a number of bytes, not {given!r}.")
-    return int(given)

@@ -1,6 +1,5 @@
 """A workflow's stored progress. A file that cannot be understood is left as it is."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -14,8 +13,9 @@ import msgspec
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from achaos.core import jsontext
+from achaos.core import documents, jsontext
 from achaos.core.errors import UserError
+from achaos.core.limits import run_limit
 from achaos.engine.home import home
 from achaos.engine.saving import write_file
 from achaos.lab.experiment import Experiment
@@ -70,23 +70,26 @@ def held(path: Path) -> Iterator[None]:
 
 
 def read(path: Path, workflow: str) -> Progress:
-    advice = "It was left as it is. Move it away to start again, or name another with --progress."
-    try:
-        value = json.loads(path.read_bytes())
-        version = value.get("version") if isinstance(value, dict) else None
-        if isinstance(version, int) and version > PROGRESS_VERSION and value.get("format") == PROGRESS_FORMAT:
-            raise UserError(f"{path} was saved by a newer achaos (format {version}). {advice}")
-        progress = msgspec.convert(value, Progress)
-    except FileNotFoundError:
+    if not path.exists():
         return Progress.new(workflow)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except UserError:
-        raise
+    try:
+        return _loaded(path, workflow)
+    except UserError as error:
+        advice = "It was left as it is. Move it away to start again, or name another with --progress."
+        raise UserError(f"{error} {advice}") from None
+
+
+def _loaded(path: Path, workflow: str) -> Progress:
+    text = documents.read_text(path, run_limit(), "ACHAOS_MAX_RUN")
+    value = documents.parsed_json(text, path, "a workflow's progress")
+    if isinstance(value, dict) and value.get("format") == PROGRESS_FORMAT:
+        documents.refuse_newer(value.get("version"), PROGRESS_VERSION, path)
+    try:
+        progress = msgspec.convert(value, Progress)
     except (ValueError, TypeError, RecursionError) as error:
-        raise UserError(f"{path} is damaged, or is not a workflow's progress: {error}. {advice}") from None
+        raise UserError(f"{path} is damaged, or is not a workflow's progress: {error}.") from None
     if progress.workflow != workflow:
-        raise UserError(f"{path} is the progress of {progress.workflow!r}, not of {workflow!r}. {advice}")
+        raise UserError(f"{path} is the progress of {progress.workflow!r}, not of {workflow!r}.")
     return progress
 
 

@@ -1,0 +1,45 @@
+"""Reading a stored file, however it was saved since."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from achaos.core.errors import UserError
+from achaos.core.limits import spelled
+
+
+def read_text(path: Path, most: int, variable: str) -> str:
+    """In UTF-8, -16 or -32, without its BOM. `variable` is the one that sets `most`."""
+    try:
+        with open(path, "rb") as file:
+            stored = bytearray()  # in pieces, since one read would set aside all of `most`
+            while len(stored) <= most and (piece := file.read(1 << 20)):
+                stored += piece
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(stored) > most:
+        raise UserError(f"{path} is larger than {spelled(most)}. {variable} raises the limit.")
+    try:
+        text = stored.decode(json.detect_encoding(stored))
+    except UnicodeError:
+        raise unreadable(path) from None
+    return text.lstrip("\ufeff").rstrip("\x1a")  # Ctrl-Z is how some DOS tools end a file
+
+
+def unreadable(path: Path) -> UserError:
+    return UserError(f"{path} is not text that can be read. Save it as UTF-8.")
+
+
+def parsed_json(text: str, path: Path, what: str = "") -> Any:
+    try:
+        return json.loads(text.rstrip("\x1a"))
+    except json.JSONDecodeError as error:
+        lead = f"not {what}, nor" if what else "not"
+        raise UserError(f"{path}:{error.lineno}: this is {lead} valid JSON: {error.msg}.") from None
+    except (RecursionError, ValueError):
+        raise UserError(f"{path} is nested too deeply, or holds a number too long to read.") from None
+
+
+def refuse_newer(version: object, known: int, origin: object) -> None:
+    if isinstance(version, int) and version > known:
+        raise UserError(f"{origin} was saved by a newer achaos (format {version}). Upgrade to open it.")

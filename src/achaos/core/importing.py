@@ -1,0 +1,35 @@
+"""Finding what a user names as `module:function`."""
+
+import os
+import sys
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from achaos.core.errors import UserError, did_you_mean
+
+
+def imported(entrypoint: str, noun: str, beside: Path | None = None) -> Any:
+    """From the working directory, what is installed, or the folder `beside`. `noun` is for messages."""
+    module, colon, attribute = entrypoint.partition(":")
+    if not (module and colon and attribute):
+        raise UserError(f"A {noun} is written `module:function`, not {entrypoint!r}.")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    if beside is not None and str(beside) not in sys.path:
+        sys.path.append(str(beside))
+    try:
+        holder: Any = import_module(module)
+    except (Exception, SystemExit) as error:
+        raise UserError(f"Cannot import the {noun} {entrypoint}: {type(error).__name__}: {error}.") from None
+    found = reduce(lambda outer, name: getattr(outer, name, None), attribute.split("."), holder)
+    if found is None:
+        raise UserError(f"{module} has no function {attribute!r}.{did_you_mean(attribute, dir(holder))}")
+    return found
+
+
+def imported_function(entrypoint: str, noun: str, beside: Path | None = None) -> Any:
+    if not callable(found := imported(entrypoint, noun, beside)):
+        raise UserError(f"The {noun} {entrypoint} is not a function.")
+    return found
