@@ -29,7 +29,8 @@ from tests.support.paths import ACHAOS
 
 ECHO_SERVER = [sys.executable, str(PROGRAMS / "echo_server.py")]
 SECONDS, LIFE_SECONDS, VISITORS = 600, 30, 2
-FEW_SESSIONS = {"ACHAOS_MAX_SESSIONS": "12"}  # so that those left open reach the limit early
+# So that the sessions which clients leave open reach their limits early.
+FEW_SESSIONS = {"ACHAOS_MAX_SESSIONS": "12", "ACHAOS_MAX_SERVERS": "5"}
 
 
 @dataclass

@@ -121,7 +121,7 @@ def _relay_stdio(options: ProxyOptions, command: list[str], name: str, url: str 
 
                 RecordingRelay(session, server, tape, name).run()
             else:
-                StdioRelay(session, server).run()
+                StdioRelay(session, server).run(is_bridge=url is not None)
     finally:
         code = server.stop()
     return code

@@ -47,9 +47,14 @@ class StdioRelay:
         self._lock = threading.Lock()  # around the session; never held while writing
         self._ends: SimpleQueue[End | int] = SimpleQueue()
         self._takes_input = True
+        self._may_be_loading = False
 
-    def run(self) -> None:
-        """Relay until either side ends. After a signal the server has been told, but may not have gone yet."""
+    def run(self, *, is_bridge: bool = False) -> None:
+        """Relay until either side ends. After a signal the server has been told, but may not have gone yet.
+
+        A bridge that has said nothing gets longer to exit: it may have yet to load, and to refuse its options.
+        """
+        self._may_be_loading = is_bridge
         for number in STOP_SIGNALS:
             signal.signal(number, lambda number, frame: self._ends.put(number))
         _start(self._timers.run)
@@ -98,7 +103,7 @@ class StdioRelay:
             if self._to_server.is_open and not is_holding and not (owes_time and waited < ANSWER_SECONDS):
                 self._to_server.close()
                 last_progress = time.monotonic()
-            elif waited > (ANSWER_SECONDS if left else EXIT_SECONDS):
+            elif waited > (ANSWER_SECONDS if left or self._may_be_loading else EXIT_SECONDS):
                 break
             with contextlib.suppress(Empty):
                 return self._ends.get(timeout=0.01)
@@ -153,6 +158,8 @@ class StdioRelay:
         splitter = LineSplitter(self._limit)
         has_warned = False
         for chunk in chunks(descriptor):
+            if sender == "server":
+                self._may_be_loading = False
             self._relay(splitter.feed(chunk), sender)
             if splitter.is_discarding and not has_warned:
                 print(f"achaos: {self._too_large(sender)}", file=sys.stderr)

@@ -166,3 +166,14 @@ def test_a_bad_command_line(options, said):
     done = achaos("mcp-proxy", *options, expect=127 if said == "command not found" else 2)
     assert said in done.stderr
     assert "listening" not in done.stderr
+
+
+def test_a_bridge_that_is_slow_to_load_still_refuses_its_options(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, time\ntime.sleep(3.5 * ('ACHAOS_BRIDGE' in os.environ))"
+    )
+    options = ["--upstream", "localhost:3000", "--stdio"]
+    assert (
+        "--upstream must be"
+        in achaos("mcp-proxy", *options, env={"PYTHONPATH": str(tmp_path)}, expect=2).stderr
+    )
