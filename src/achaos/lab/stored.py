@@ -15,6 +15,7 @@ from achaos.engine.store import open_trace
 from achaos.lab.judging import Criteria, judge_run
 from achaos.lab.moments import short
 from achaos.lab.results import ExperimentReport
+from achaos.lab.running.taping import as_replayed
 from achaos.lab.tally import Tally
 from achaos.probes.base import Probe
 from achaos.probes.specs import from_stored
@@ -47,7 +48,7 @@ def judge_stored(
             baseline = stack.enter_context(open_trace(beside))
         if baseline is not None:
             tally.add(judge_run(baseline, criteria, "baseline", consult=probes is not None))
-        run = judge_run(trace, criteria, baseline=baseline, consult=probes is not None)
+        run = judge_run(*as_replayed(trace, criteria), baseline=baseline, consult=probes is not None)
     if baseline is None and stated.get("baseline"):
         run.notes.append(_ALONE)
     run.location = None if where is None else short(str(where), 4096)

@@ -14,6 +14,8 @@ import pytest
 
 import achaos
 from achaos import probes
+from achaos.core.trace import Trace
+from achaos.lab.stored import judge_stored
 from tests.support.replaying import LOST_REPLY, payloads, recorded, replayed, statuses
 
 PROBES = [probes.no_duplicate_side_effect(), probes.no_unhandled_error()]
@@ -196,3 +198,13 @@ def test_secrets_are_masked_and_the_run_replays_all_the_same(tmp_path):
     first = recorded(experiment, tmp_path)
     assert "dummy-token-4711" not in (tmp_path / "recording.jsonl").read_text()
     assert statuses(replayed(experiment, first.recording)) == ["held", "held"]
+
+
+@pytest.mark.parametrize("changed", [balance, lambda: charge(2)], ids=["skipped", "other"])
+def test_a_stored_run_that_left_is_no_more_conclusive_when_it_is_read_again(tmp_path, changed):
+    experiment = achaos.Experiment("x", lambda: (charge(1), balance()), [], PROBES)
+    again = replayed(experiment, recorded(experiment, tmp_path).recording, target=changed)
+    left = next(event for event in again.events if event.kind == "replay.left")
+    (run,) = judge_stored(Trace.of(again.events)).runs
+    assert [finding.status for finding in run.findings] == ["unknown", "unknown"]
+    assert left.payload in run.gaps[0]

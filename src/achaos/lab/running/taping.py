@@ -21,6 +21,7 @@ from achaos.core.events import (
     Event,
 )
 from achaos.core.trace import Trace
+from achaos.engine.run import Run
 from achaos.engine.tape.recording import Echo, Entry, Header, Recording, label_of
 from achaos.engine.tape.tape import LEFT, SERVED, departure
 from achaos.lab.judging import Criteria
@@ -126,12 +127,16 @@ def model_replies(recording: Recording, events: Sequence[Event]) -> Recording | 
     return Recording(Header(), sound) if sound else None
 
 
-def as_replayed(trace: Trace, criteria: Criteria, recording: Recording) -> tuple[Trace, Criteria]:
+def note_disorder(run: Run, recording: Recording) -> None:
+    """Only at the end can a call that was skipped be told from one that is late."""
+    if found := min(_out_of_order(list(run.trace().select(SERVED)), recording.entries), default=None):
+        moment, where, why = found
+        run.record(LEFT, where, why, {"at": moment})
+
+
+def as_replayed(trace: Trace, criteria: Criteria) -> tuple[Trace, Criteria]:
     """What a replay is judged on, and by. What came after the agent left the recording is no evidence."""
-    departures = (
-        *((event.time, event.target, event.payload) for event in trace.select(LEFT)),
-        *_out_of_order(list(trace.select(SERVED)), recording.entries),
-    )
+    departures = [(each.data.get("at", each.time), each.target, each.payload) for each in trace.select(LEFT)]
     if not departures:
         return trace, criteria
     moment, where, why = min(departures)

@@ -23,7 +23,7 @@ from achaos.lab.results import Phase, RunReport
 from achaos.lab.running.command import let_writers_leave, run_command
 from achaos.lab.running.function import bound, run_function, with_variables
 from achaos.lab.running.stage import needs_stage, staged
-from achaos.lab.running.taping import as_replayed, recording_of
+from achaos.lab.running.taping import as_replayed, note_disorder, recording_of
 from achaos.lab.stored import record_criteria
 from achaos.lab.targets import Target
 
@@ -96,10 +96,12 @@ def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tr
             )
         tape = stack.enter_context(taped(run, taping)) if taping else None
         output = _run_staged(run, experiment, options) if has_processes else _run_in_process(run, experiment)
+        if replayed:
+            note_disorder(run, replayed)
         run.leave()
         trace, criteria = run.trace(), experiment.criteria
         recording = recording_of(tape.entries(), trace, number) if tape and tape.records else None
-        if replayed and (judged := as_replayed(trace, criteria, replayed))[0] is not trace:
+        if replayed and (judged := as_replayed(trace, criteria))[0] is not trace:
             (trace, criteria), output = judged, MISSING
         baseline = stack.enter_context(open_trace(trial.baseline)) if trial.baseline else None
         report = judge_run(
@@ -111,7 +113,7 @@ def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tr
             error=run.error,
             redactor=run.redactor,
         )
-        events = list(trace.select()) if trial.number < options.events_of else None
+        events = list(run.trace().select()) if trial.number < options.events_of else None
     is_telling = options.keeps_any and (is_first or (not report.passed and trial.number < _KEPT_FAILURES))
     if folder is not None and trial.folder is None and not is_telling:
         shutil.rmtree(folder, ignore_errors=True)
