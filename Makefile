@@ -45,7 +45,7 @@ $(UV):
 	$(PYTHON) -m pip install --quiet --no-warn-script-location --upgrade --target .tools/uv uv
 
 .venv/pyvenv.cfg: | $(UV)
-	$(UV) venv --quiet --allow-existing .venv
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
 
 .venv/.runtime: $(LOCK) pyproject.toml | .venv/pyvenv.cfg $(UV)
 	$(UV) pip install --quiet --python .venv --constraints $(LOCK) --editable .
