@@ -1,6 +1,5 @@
 """`achaos demo`."""
 
-import logging
 import sys
 from dataclasses import replace
 from typing import Annotated
@@ -32,7 +31,6 @@ def demo(
     from achaos.reports import kept, text
     from achaos.reports.terminal import Page, write
 
-    logging.getLogger("achaos.demo").addHandler(logging.NullHandler())  # the report shows what they log
     options = ResultOptions()
     experiment = load_experiment(locate(name, "experiments"))
     both = [
@@ -46,6 +44,8 @@ def demo(
     write(f"{opening}\n")
 
     report = options.perform(both, local(2))
+    if not all(each.chaos.runs for each in report.experiments):
+        raise KeyboardInterrupt  # half a demo shows nothing
     kept.keep(report, None)
     page = Page.fitting(sys.stdout)
     for each in report.experiments:

@@ -59,6 +59,10 @@ def explore(
 
     if results.dry_run or results.run or results.traces or results.badge or results.min_score is not None:
         raise UserError("A search takes no --dry-run, --run, --traces, --badge or --min-score.")
+    if not (source or agent.target or context.obj):
+        raise UserError(
+            "Name the agent: an experiment's file, `--target module:function` or `-- COMMAND...`."
+        )
     experiment = agent.applied(_experiment(source, agent), context.obj)
     experiment.seed = experiment.seed if seed is None else seed
     experiment.reproduce = results.command_line(unspread(sys.argv[1:]))
@@ -95,7 +99,7 @@ def _experiment(source: str | None, agent: AgentOptions) -> "Experiment":
         return (
             for_world(agent.world, own_task=agent.task is not None)
             if agent.world
-            else Experiment("agent", Target())
+            else Experiment(agent.target or "agent", Target())
         )
     (_, path), *others = experiment_files(source)
     if others:

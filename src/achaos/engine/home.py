@@ -34,7 +34,7 @@ def stored_runs() -> list[Path]:
 def latest_run() -> Path:
     runs = stored_runs()
     if not runs:
-        raise UserError(f"No run has been stored in {home()} yet. Start a proxy, or name a run's folder.")
+        raise UserError(f"No run has been stored in {home()} yet. Try `achaos demo`, or name a run's folder.")
     return runs[-1]
 
 

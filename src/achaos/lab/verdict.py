@@ -187,5 +187,6 @@ def _why_unmatched(fault: FaultReport, traffic: Traffic) -> str:
     if not seen:
         return f"no traffic came by at {listing(points, 4)}."
     if any(matches(name, fault.target) for name in seen):
-        return f"the target was seen, but its `when` or `scope` never fitted. Seen: {listing(seen, 12)}."
+        why = "its `when` or `scope` never fitted, or an earlier rule ended the call"
+        return f"the target was seen, but {why}. Seen: {listing(seen, 12)}."
     return f"its target is {fault.target!r}, and the run saw {listing(seen, 12)}.{did_you_mean(fault.target, seen)}"

@@ -19,11 +19,12 @@ def show(report: Report, stream: TextIO | None = None) -> None:
 def render(report: Report, page: Page | None = None) -> str:
     page = page or Page()
     several = len(report.experiments) > 1
-    for experiment in report.experiments:
-        # Among many, one that held needs no more than its verdict.
-        lay_out(page, experiment, brief=several and experiment.verdict == Verdict.HELD)
+    # Among many, one that held needs no more than its verdict, and no rule before the next such.
+    briefs = [several and each.verdict == Verdict.HELD for each in report.experiments]
+    for experiment, brief, next_brief in zip(report.experiments, briefs, [*briefs[1:], False], strict=False):
+        lay_out(page, experiment, brief=brief)
         page.gap()
-        if several:
+        if several and not (brief and next_brief):
             page.line(("─" * page.width, "dim"))
     if several and (report.experiments[0].exploration or _is_one_workflow(report)):
         headline(page, report.experiments[0])
