@@ -15,7 +15,7 @@ class Counters:
     def add(self, key: str, amount: float = 1) -> float:
         """The new total."""
         with self._lock:
-            total = self._shared and self._upsert(key, amount, "value + excluded.value")
+            total = None if self._shared is None else self._upsert(key, amount, "value + excluded.value")
             self._values[key] = total = self._values.get(key, 0) + amount if total is None else total
             return total
 

@@ -36,7 +36,7 @@ class Injector:
         for rule in self._rules_at(site):
             try:
                 context = self._context_if_due(rule, site, decision.content or site.content)
-                injection = context and self._ask(rule, site, context)
+                injection = None if context is None else self._ask(rule, site, context)
             except Exception as error:
                 # A pattern out of time, content nested past all reason, or a bug in someone's own fault.
                 self._note(FAULT_SKIPPED, rule, site, reason=f"{type(error).__name__}: {error}")
