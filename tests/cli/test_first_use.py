@@ -51,6 +51,10 @@ def test_the_front_page_starts_with_the_demo_and_lists_every_command(said, line)
     assert [name for name in COMMANDS if f"\n  {name} " not in page] == []
 
 
+def test_usage_brackets_what_may_be_left_out(said):
+    assert said("commit -h", 0).startswith("Usage: achaos commit [OPTIONS] WORLD [TOOL] [ARGUMENTS]\n")
+
+
 def test_a_group_alone_and_the_word_help_give_help(said):
     assert said("ctl", 0) == said("help ctl", 0) == said("ctl --help", 0)
 

@@ -16,7 +16,10 @@ from achaos.core.errors import UserError
 DRIFTED = 2
 _DAY_IN_MINUTES = 1440
 
-drift = typer.Typer(help="Notice when a prompt, a model, an output or a server's tools change.")
+drift = typer.Typer(
+    help="Notice when a prompt, a model, an output or a server's tools change.\n\n"
+    "Example: achaos drift snapshot --save tools.json -- python server.py"
+)
 
 Server = Annotated[
     list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="A stdio MCP server, for its tools.")

@@ -49,7 +49,7 @@ def shown(command: Any, kind: str) -> list[Any]:
 def spelled(parameter: Any) -> str:
     value: str = parameter.metavar or parameter.name.upper()
     if parameter.param_type_name == "argument":
-        return value
+        return value if parameter.required or value[0] in "[-" else f"[{value}]"
     flags = ", ".join([*parameter.opts, *parameter.secondary_opts])
     return flags if parameter.is_flag else f"{flags} {value}"
 

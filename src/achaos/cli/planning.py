@@ -25,7 +25,9 @@ _MOST = 10**12
 def schedule(
     context: typer.Context,
     file: Annotated[str, Argument(metavar="FILE [-- COMMAND...]", help="An experiment or a workflow.")],
-    format: Annotated[Literal["text", "crontab", "github-actions"], Option(help="What to print.")] = "text",
+    format: Annotated[
+        Literal["text", "crontab", "github-actions"], Option(help="text, crontab or github-actions.")
+    ] = "text",
     cron: Annotated[str | None, Option(metavar="EXPR", help="Instead of the file's `schedule`.")] = None,
     count: Annotated[int, Option(metavar="N", min=1, max=1000, help="How many runs to list.")] = 5,
     timezone: Annotated[str, Option(metavar="ZONE", help="List them as a cron in this zone would.")] = "UTC",

@@ -10,7 +10,8 @@ from achaos.cli.app import build
 
 def commands(group: Any = None, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """By full name, such as `ctl add`."""
-    for name, command in (group or get_command(build())).commands.items():
+    parent: Any = group or get_command(build())
+    for name, command in parent.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix}{name} ")
         elif not command.hidden:

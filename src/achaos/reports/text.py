@@ -51,7 +51,7 @@ def lay_out(page: Page, experiment: ExperimentReport, *, brief: bool = False) ->
         return
     page.gap()
     if experiment.hypothesis:
-        page.line((experiment.hypothesis, "dim"), indent=2)
+        page.line((f"Under test: {experiment.hypothesis}", "dim"), indent=2)
     page.line(
         ("\xa0· ".join(fact.replace(" ", "\xa0") for fact in _fitting(page, experiment)), "dim"), indent=2
     )
