@@ -26,6 +26,7 @@ NOTHING: Mapping[str, Any] = {}
 
 _BATCH_SECONDS = 0.02  # what a killed process can lose
 _BACKLOG_LIMIT = 4 * MIB  # past it, whoever records does the storing: traffic slows, memory does not grow
+_BACKLOG_IN_MEMORY = 64 * MIB  # such a run has no thread to store it, so the work waits for its end if it can
 _NOTE_BYTES = 400
 _LIFE_CYCLE = (RUN_JOINED, RUN_WATCHING, RUN_LEFT, RUN_GAP)
 _COUNTED_BY_RULE = (FAULT_FIRED, FAULT_SKIPPED)
@@ -55,6 +56,7 @@ class Recorder:
         self._notes: deque[Note] = deque()
         self._unmade: deque[tuple[Note, Later]] = deque()
         self._backlog = 0
+        self._backlog_limit = _BACKLOG_LIMIT if folder else _BACKLOG_IN_MEMORY
         self._storing = threading.RLock()
         self._wake = threading.Event()
         self._awake = self._closed = False
@@ -69,7 +71,7 @@ class Recorder:
     @property
     def is_behind(self) -> bool:
         """Recording may soon have to store, so an event loop should do it from a thread."""
-        return self._backlog > _BACKLOG_LIMIT // 2
+        return self._backlog > self._backlog_limit // 2
 
     def record(
         self,
@@ -81,7 +83,7 @@ class Recorder:
         call: str | None = None,
     ) -> None:
         """`payload` is copied now; pass `msgspec.Raw` for JSON as it came. `data` and `labels` must not change."""
-        if self._backlog > _BACKLOG_LIMIT:
+        if self._backlog > self._backlog_limit:
             self.flush()
         text: bytes | msgspec.Raw
         if type(payload) is Later:
