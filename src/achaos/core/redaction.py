@@ -4,67 +4,29 @@ A secret is masked where it is recognised (see `secrets`) and, from then on, whe
 Canaries are never masked. Text is searched past the place where it is cut, so that no half of a secret stays.
 """
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Final
-from urllib.parse import quote, unquote
 
 from achaos.core import jsontext, secrets
 from achaos.core import patterns as user_patterns
 from achaos.core.errors import UserError
+from achaos.core.known_secrets import CANARY, LONGEST, SHORTEST, KnownSecrets
 from achaos.core.secrets import Span
-from achaos.core.seeding import CANARY_PREFIX
 
 MASK: Final = "[REDACTED]"
 CUT: Final = "…[cut]"
 
-_SHORTEST, _LONGEST = 8, 4096  # of a secret worth remembering
-_REMEMBERED = 256
-_LOOK_PAST_CUT = 2 * _LONGEST
+_LOOK_PAST_CUT = 2 * LONGEST
 _DEEPEST = 100
 _TOO_SHORT_TO_STALL = 12
 _JSON_IN_TEXT_DEPTH = 25  # what one level counts for, since each is parsed anew
 _SHORT_STRING = 128  # kept whole even when the room is used up, as is the `isError` beside a huge text
 
-_CANARY = re.compile(f"({CANARY_PREFIX}[0-9a-f]{{8}})", re.IGNORECASE)
-_PATH = re.compile(r"(?:~|\.{0,2})(?:/[\w.-]{1,24})++|[A-Za-z]:\\.*")
-_NEVER_ESCAPED = re.compile(r"[a-z0-9_-]+")
 _HINTS = tuple(hint.encode() for hint in secrets.HINTS)
 _ESCAPED_ASCII = re.compile(rb"\\u00[2-7]")
-_JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 _SCHEMA_VALUES = ("default", "const", "examples", "example", "value")
-
-
-class _Literals:
-    """The latest secrets. Replaced whole on each change, so that other threads may read meanwhile."""
-
-    def __init__(self) -> None:
-        self.traces: dict[str, bytes] = {}  # for each, a part that looks the same however JSON escapes it
-
-    def add(self, secret: str) -> bool:
-        if secret in self.traces or not _worth_remembering(secret):
-            return False
-        traces = dict(self.traces)
-        for form in (secret, json.dumps(secret)[1:-1], quote(secret, "", errors="replace"), unquote(secret)):
-            plain = _NEVER_ESCAPED.findall(form.encode("ascii", "replace").decode().lower())
-            traces[form] = max(plain, key=len, default="").encode()
-        while len(traces) > _REMEMBERED:
-            del traces[next(iter(traces))]
-        self.traces = traces
-        return True
-
-
-def _worth_remembering(value: str) -> bool:
-    return (
-        _SHORTEST <= len(value) <= _LONGEST
-        and len(set(value)) > 3
-        and not (len(value) < 12 and secrets.is_plain_word(value))
-        and not secrets.is_placeholder(value)
-        and not _CANARY.search(value)
-        and not _PATH.fullmatch(value)
-    )
 
 
 class Redactor:
@@ -75,7 +37,7 @@ class Redactor:
         except ValueError as error:
             raise UserError(f"Cannot redact by this pattern. {error}") from None
         # Apart, so that no amount of traffic makes us forget what we were told.
-        self._told, self._seen = _Literals(), _Literals()
+        self._told, self._seen = KnownSecrets(), KnownSecrets()
         self._last_told = ""
 
     def learn(self, secret: str) -> None:
@@ -96,7 +58,7 @@ class Redactor:
     def learn_command(self, argv: Iterable[str]) -> None:
         previous = ""
         for argument in argv:
-            self.learn_environment({previous if _names_next(previous, argument) else "": argument})
+            self.learn_environment({previous if secrets.names_next(previous, argument) else "": argument})
             previous = argument
 
     def command(self, argv: Iterable[str]) -> list[str]:
@@ -166,7 +128,7 @@ class _Walk:
         if isinstance(value, int | float):
             spelled = str(value) if abs(value) < 1e100 else ""
             self.room -= (len(spelled) or 100) + 1
-            return MASK if (secret or len(spelled) >= _SHORTEST) and self._hides(spelled, secret) else value
+            return MASK if (secret or len(spelled) >= SHORTEST) and self._hides(spelled, secret) else value
         if isinstance(value, str):
             return self._string(value, depth, secret)
         if depth >= _DEEPEST:
@@ -183,7 +145,7 @@ class _Walk:
         return self._masked(number, len(number), secret) != number
 
     def _mapping(self, mapping: Mapping[Any, Any], depth: int, secret: bool) -> dict[str, Any]:
-        describes = secret and _is_schema(mapping)
+        describes = secret and secrets.is_schema(mapping)
         label = mapping.get("name", mapping.get("key"))
         labelled = isinstance(label, str) and secrets.is_secret_name(label)
         result: dict[str, Any] = {}
@@ -209,7 +171,7 @@ class _Walk:
             if self.room < (0 if len(result) > 16 else -self.overdraft):
                 self.cut = True
                 break
-            named = _names_next(previous, item) or (len(items) == 2 and _names_header(previous))
+            named = secrets.names_next(previous, item) or (len(items) == 2 and secrets.names_header(previous))
             if named:
                 self._learn(item)
             result.append(self.visit(item, depth, secret or named))
@@ -256,7 +218,7 @@ class _Walk:
                 continue
             if start >= position:
                 parts += [text[position:start], _mask(text[start : min(end, keep + _SHORT_STRING)])]
-            elif _CANARY.search(text, start, end) or parts[-1][-1:] != MASK[-1]:
+            elif CANARY.search(text, start, end) or parts[-1][-1:] != MASK[-1]:
                 parts.append(_mask(text[position:end]))
             position = end
         result = "".join(parts) + text[position:keep]
@@ -272,7 +234,7 @@ class _Walk:
             for start, end in secrets.spans(window):
                 self._learn(window[start:end])
                 yield start, end
-        if len(window) >= _SHORTEST:
+        if len(window) >= SHORTEST:
             yield from self.redactor._echoes(window)
         # One value waits out the limit once. After that, what is long enough to stall a pattern is masked unread.
         try:
@@ -285,7 +247,7 @@ class _Walk:
 
 
 def _mask(secret: str) -> str:
-    parts = _CANARY.split(secret)
+    parts = CANARY.split(secret)
     return "".join(part if index % 2 or not part else MASK for index, part in enumerate(parts))
 
 
@@ -300,30 +262,3 @@ def _fitting(text: str, room: int) -> int:
     while keep * 6 > room and (size := _size(text[:keep]) - 2) > room:
         keep = min(keep * room // size, keep * 15 // 16)
     return keep
-
-
-def _is_schema(mapping: Mapping[Any, Any]) -> bool:
-    kind = mapping.get("type")
-    return (kind[0] if isinstance(kind, list) and kind else kind) in _JSON_TYPES or any(
-        key in mapping for key in ("$ref", "anyOf", "oneOf", "allOf", "enum", "description")
-    )
-
-
-def _names_next(flag: Any, value: Any) -> bool:
-    """As `--api-key` does on a command line."""
-    return (
-        isinstance(flag, str)
-        and flag.startswith("-")
-        and not flag.startswith("--no-")
-        and "=" not in flag
-        and isinstance(value, str)
-        and not value.startswith("--")
-        and (secrets.is_secret_name(flag) or flag == "--key")
-    )
-
-
-def _names_header(name: Any) -> bool:
-    """As in a list of pairs. Not any secret name will do: a schema has `"required": ["token", "user"]`."""
-    return isinstance(name, str) and (
-        name.lower() in ("authorization", "cookie") or ("-" in name[1:] and secrets.is_secret_name(name))
-    )

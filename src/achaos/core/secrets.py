@@ -5,8 +5,9 @@ quantifiers are possessive.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from typing import Any
 
 Span = tuple[int, int]
 
@@ -17,6 +18,7 @@ HINTS = (
     *("asia", "aiza", "ya29.", "hf_", "npm_", "gsk_", "eyj"),
 )
 
+_JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 _SECRET_ENDINGS = (
     *("token", "secret", "secrets", "password", "passwords", "passwd", "passphrase", "apikey", "apikeys"),
     *(
@@ -178,3 +180,30 @@ def _value_at(text: str, start: int, name: str, *, prose: bool) -> Span:
     if not value or (prose and "pass" not in name and is_plain_word(value[0])):
         return start, start
     return value.end() - len(without_scheme(value[0])), value.end()
+
+
+def is_schema(mapping: Mapping[Any, Any]) -> bool:
+    kind = mapping.get("type")
+    return (kind[0] if isinstance(kind, list) and kind else kind) in _JSON_TYPES or any(
+        key in mapping for key in ("$ref", "anyOf", "oneOf", "allOf", "enum", "description")
+    )
+
+
+def names_next(flag: Any, value: Any) -> bool:
+    """As `--api-key` does on a command line."""
+    return (
+        isinstance(flag, str)
+        and flag.startswith("-")
+        and not flag.startswith("--no-")
+        and "=" not in flag
+        and isinstance(value, str)
+        and not value.startswith("--")
+        and (is_secret_name(flag) or flag == "--key")
+    )
+
+
+def names_header(name: Any) -> bool:
+    """As in a list of pairs. Not any secret name will do: a schema has `"required": ["token", "user"]`."""
+    return isinstance(name, str) and (
+        name.lower() in ("authorization", "cookie") or ("-" in name[1:] and is_secret_name(name))
+    )

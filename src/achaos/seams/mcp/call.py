@@ -27,6 +27,7 @@ from achaos.engine.exchange import (
     exchange,
     is_watched,
 )
+from achaos.seams.mcp import showing
 from achaos.seams.mcp.commands import Command, ToClient, ToServer
 from achaos.seams.mcp.link import Key, only
 from achaos.seams.mcp.questions import Question
@@ -240,19 +241,7 @@ class OpenCall:
         ):
             return "a forced answer would not be valid here"
         if isinstance(effect, Send):
-            params = self._params()
-            modern = messages.is_modern(params)
-            if effect.method.startswith("notifications/"):
-                return (
-                    "the client has not subscribed" if modern and not session.announcer.has_listener else None
-                )
-            declared = (
-                member(params, "_meta", messages.CAPABILITIES_KEY)
-                if modern
-                else session.link.client_capabilities
-            )
-            if lacking := messages.lacking_capability(effect.method, declared):
-                return f"the client did not declare the {lacking} capability"
+            return showing.obstacle_to_sending(session, effect, self._params())
         return _ON_A_CALL(point, effect)
 
     def _forward(self, step: Forward) -> list[Command]:
@@ -322,37 +311,12 @@ class OpenCall:
 
     def _show(self, ending: Ending[McpReply]) -> list[Command]:
         session, reply, terminal = self._session, ending.reply, ending.terminal
-        (channel, id), is_tool = self.key, self._call.kind is TOOL
         if self.was_held:
             session.unsent.pop(self.key, None)
-        shown: list[Command]
         if terminal is None:
             assert reply is not None
-            shown = [ToClient(reply.message, channel, ending.carried, True)]
-        elif isinstance(terminal, Answer) or (is_tool and _is_tool_error(terminal, reply)):
-            failure = terminal if isinstance(terminal, Fail) else None
-            text = messages.wording(failure) if failure else _as_text(terminal)
-            message = session.link.result(
-                id, messages.text_result(text, is_error=bool(failure)), self._is_modern()
-            )
-            shown = [ToClient(message, channel, ending.carried, True, failure)]
+            shown: list[Command] = [ToClient(reply.message, self.key[0], ending.carried, True)]
         else:
-            shown = session.link.cut_short(
-                self.key, terminal, ending.carried, reply.message if reply else b""
-            )
+            is_tool = self._call.kind is TOOL
+            shown = showing.ended_by_fault(session.link, self.key, ending, is_tool, self._is_modern)
         return shown + self._count_use()
-
-
-def _is_tool_error(terminal: Effect, reply: McpReply | None) -> bool:
-    inside_a_task = reply is not None and reply.place not in (None, _RESULT)
-    return (
-        isinstance(terminal, Fail)
-        and terminal.kind != "disconnect"
-        and terminal.channel != "protocol"
-        and not inside_a_task
-    )
-
-
-def _as_text(answer: Effect) -> str:
-    assert isinstance(answer, Answer)
-    return answer.value if isinstance(answer.value, str) else jsontext.dumps(answer.value).decode()

@@ -1,0 +1,56 @@
+"""How what a fault does to a call is shown to an MCP client, and when it cannot be."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from achaos.core import jsontext
+from achaos.core.effects import Answer, Effect, Fail, Send
+from achaos.engine.exchange import Ending
+from achaos.seams.mcp.commands import Command, ToClient
+from achaos.seams.mcp.link import Key, Link
+from achaos.seams.mcp.reply import McpReply
+from achaos.wire.mcp import messages
+from achaos.wire.mcp.messages import member
+
+if TYPE_CHECKING:
+    from achaos.seams.mcp.session import Session
+
+
+def obstacle_to_sending(session: "Session", sent: Send, params: dict[str, Any]) -> str | None:
+    """`params` are those of the call during which it would be sent."""
+    modern = messages.is_modern(params)
+    if sent.method.startswith("notifications/"):
+        return "the client has not subscribed" if modern and not session.announcer.has_listener else None
+    declared = (
+        member(params, "_meta", messages.CAPABILITIES_KEY) if modern else session.link.client_capabilities
+    )
+    lacking = messages.lacking_capability(sent.method, declared)
+    return f"the client did not declare the {lacking} capability" if lacking else None
+
+
+def ended_by_fault(
+    link: Link, key: Key, ending: Ending[McpReply], is_tool: bool, is_modern: Callable[[], bool]
+) -> list[Command]:
+    reply, terminal, (channel, id) = ending.reply, ending.terminal, key
+    assert terminal is not None
+    if not (isinstance(terminal, Answer) or (is_tool and _is_tool_error(terminal, reply))):
+        return link.cut_short(key, terminal, ending.carried, reply.message if reply else b"")
+    failure = terminal if isinstance(terminal, Fail) else None
+    text = messages.wording(failure) if failure else _as_text(terminal)
+    message = link.result(id, messages.text_result(text, is_error=bool(failure)), is_modern())
+    return [ToClient(message, channel, ending.carried, True, failure)]
+
+
+def _is_tool_error(terminal: Effect, reply: McpReply | None) -> bool:
+    inside_a_task = reply is not None and reply.place not in (None, ("result",))
+    return (
+        isinstance(terminal, Fail)
+        and terminal.kind != "disconnect"
+        and terminal.channel != "protocol"
+        and not inside_a_task
+    )
+
+
+def _as_text(answer: Effect) -> str:
+    assert isinstance(answer, Answer)
+    return answer.value if isinstance(answer.value, str) else jsontext.dumps(answer.value).decode()
