@@ -8,7 +8,7 @@ import time
 
 import achaos
 from achaos import faults, probes
-from achaos.cli.run_options import ResultOptions
+from achaos.cli.result_options import ResultOptions
 from achaos.lab.running.workers import local
 
 

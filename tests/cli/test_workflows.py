@@ -114,3 +114,21 @@ def test_a_folder_may_mix_kinds_and_a_health_check_keeps_its_own_command(tmp_pat
     found = {each["name"]: each for each in json.loads((tmp_path / "report.json").read_text())["experiments"]}
     assert list(found) == ["Experiment", "Workflow", "Workflow/down", "Workflow/up"]
     assert found["Workflow"]["reason"] == "up: Unhealthy after the faults: it ended with an error."
+
+
+def test_an_interrupted_experiment_is_not_followed_by_the_workflow(folder):
+    spec = {
+        "faults": [{"type": "latency", "id": "slow"}],
+        "probes": [{"type": "terminated"}],
+        "baseline": False,
+        "target": {"args": {"task": "Where is order 12?"}},
+    }
+    (folder / "first.json").write_text(json.dumps({"kind": "Experiment", "spec": spec}))
+    command = [*map(str, ACHAOS), *RUN, "first.json"]
+    with subprocess.Popen(command, cwd=folder, env=os.environ | {"HANG": "slow"}) as process:
+        try:
+            wait_until((folder / "hanging").exists, "the experiment to hang")
+            process.terminate()
+            assert (process.wait(PATIENCE), calls(folder)) == (2, 1)
+        finally:
+            process.kill()

@@ -12,8 +12,9 @@ import typer
 from typer import Option
 from typer.core import TyperCommand
 
+from achaos.cli.agent_options import AgentOptions
+from achaos.cli.result_options import MinScore, ResultOptions, exit_code_of
 from achaos.cli.run import Tags, chosen_experiments
-from achaos.cli.run_options import AgentOptions, MinScore, ResultOptions, exit_code_of
 from achaos.cli.spreading import ClusterOption, ShardOption, share_of, unspread, workers_for
 from achaos.core.errors import UserError
 

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from achaos.cli.agent_options import AgentOptions
 from achaos.cli.option_groups import with_option_groups
+from achaos.cli.result_options import ResultOptions
 from achaos.cli.run import Jobs, Seed, chosen_experiments
-from achaos.cli.run_options import AgentOptions, ResultOptions, progress, until_interrupted
 from achaos.cli.spreading import ClusterOption, workers_for
+from achaos.cli.watching import progress, until_interrupted
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ def demo(
 
     Example: achaos demo agent/lost-reply
     """
-    from achaos.cli.run_options import ResultOptions
+    from achaos.cli.result_options import ResultOptions
     from achaos.demo.twins import hardened
     from achaos.engine.files import locate
     from achaos.lab.experiment_file import load_experiment

@@ -6,6 +6,12 @@ from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Any
 
+from typer import Option
+
+
+def option(flag: str, panel: str, help: str, metavar: str | None = None, **more: Any) -> Any:
+    return Option(flag, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **more)
+
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """An argument whose type is a dataclass of options becomes those options, and receives them together."""

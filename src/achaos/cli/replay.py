@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from achaos.cli.agent_options import AgentOptions
 from achaos.cli.option_groups import with_option_groups
-from achaos.cli.run_options import AgentOptions, ResultOptions, exit_code_of
+from achaos.cli.result_options import ResultOptions, exit_code_of
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from achaos.cli.run_options import MinScore, exit_code_of
+from achaos.cli.result_options import MinScore, exit_code_of
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:

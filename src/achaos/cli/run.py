@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from achaos.cli.agent_options import AgentOptions
 from achaos.cli.option_groups import with_option_groups
 from achaos.cli.profile_options import Profile, ProfileFile, fault_files
 from achaos.cli.replay import recording_to
-from achaos.cli.run_options import AgentOptions, ResultOptions, exit_code_of
+from achaos.cli.result_options import ResultOptions, exit_code_of
 from achaos.cli.spreading import ClusterOption, ShardOption, share_of, workers_for
-from achaos.cli.workflow_options import WorkflowOptions, performed
+from achaos.cli.watching import watching
+from achaos.cli.workflow_options import WorkflowOptions, reports_of
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -56,7 +58,6 @@ def run(
       achaos run workflows/release-gate --approve attacks
     """
     from achaos.lab.experiment import Experiment
-    from achaos.lab.results import Report
 
     def adapted(experiment: Experiment) -> Experiment:
         experiment = agent.applied(experiment, context.obj)
@@ -88,9 +89,17 @@ def run(
     runners = [steering.runner(workflow, adapted, results, jobs) for workflow in workflows]
     if record and workflows:
         raise UserError("--record is for experiments, not for workflows.")
-    with workers_for(jobs, cluster) as (spread, _), recording_to(record, spread, results) as workers:
-        report = results.perform(experiments, workers, share=share) if experiments else Report(experiments=[])
-    report.experiments += performed(runners)
+    runner = results.runner(experiments, share)
+    with (
+        workers_for(jobs, cluster) as (spread, _),
+        recording_to(record, spread, results) as workers,
+        watching(runner.total + sum(each.total for each in runners)) as on_each,  # one interruption ends all
+    ):
+        runner.run(workers, on_each)
+        for workflow_runner in runners:
+            workflow_runner.run(on_each)
+    report = runner.report()
+    report.experiments += reports_of(runners)
     results.publish(report)
     raise typer.Exit(exit_code_of(report, results.min_score))
 

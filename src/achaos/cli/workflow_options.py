@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from achaos.cli.run_options import ResultOptions, option, watching
+from achaos.cli.option_groups import option
+from achaos.cli.result_options import ResultOptions
 from achaos.core.errors import UserError
 from achaos.core.printable import printable
 
@@ -60,12 +61,8 @@ class WorkflowOptions:
         return WorkflowRunner(workflow, experiments, results.trial_options(), orders, results.runs_kept)
 
 
-def performed(runners: Sequence["WorkflowRunner"]) -> list["ExperimentReport"]:
-    if not runners:
-        return []
-    with watching(sum(runner.total for runner in runners)) as on_each:
-        for runner in runners:
-            runner.run(on_each)
+def reports_of(runners: Sequence["WorkflowRunner"]) -> list["ExperimentReport"]:
+    """It also says how to pass each gate that waits."""
     reports = [each for runner in runners for each in runner.report().experiments]
     for gate in (step.name for each in reports for step in each.steps if step.state == "waiting"):
         print(

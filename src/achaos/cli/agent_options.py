@@ -1,0 +1,82 @@
+"""The options that say how the agent is set up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from achaos.cli.option_groups import option
+from achaos.core.errors import UserError
+
+if TYPE_CHECKING:
+    from achaos.lab.experiment import Experiment
+
+_AGENT = "The agent"
+
+
+@dataclass(frozen=True)
+class AgentOptions:
+    """Each replaces what the experiment's file says."""
+
+    target: Annotated[str | None, option("--target", _AGENT, "A Python function to run.", "MOD:FN")] = None
+    task: Annotated[str | None, option("--task", _AGENT, "What the agent is asked to do.", "TEXT")] = None
+    timeout: Annotated[float | None, option("--timeout", _AGENT, "Seconds for each run.", "S", min=0)] = None
+    world: Annotated[str | None, option("--world", _AGENT, "Give it this world's tools.", "NAME")] = None
+    mcp_config: Annotated[Path | None, option("--mcp-config", _AGENT, "Give it these servers.", "FILE")] = (
+        None
+    )
+    script: Annotated[str | None, option("--script", _AGENT, "Play its model from a script.", "FILE")] = None
+    upstream: Annotated[str | None, option("--upstream", _AGENT, "Use this real model provider.", "URL")] = (
+        None
+    )
+
+    def applied(self, experiment: "Experiment", command: Sequence[str]) -> "Experiment":
+        from achaos.lab.targets import Model, Target
+        from achaos.worlds.catalog import world_named
+
+        if self.target and command:
+            raise UserError("Give --target or a command after `--`, not both.")
+        if self.script and self.upstream:
+            raise UserError("Give --script or --upstream, not both.")
+        target = experiment.target
+        assert isinstance(target, Target)
+        if self.target or command:
+            target = target.model_copy(update={"entrypoint": self.target, "command": tuple(command)})
+        said = {"task": self.task, "timeout": self.timeout}
+        changes: dict[str, Any] = {
+            "target": target.model_copy(update={k: v for k, v in said.items() if v is not None})
+        }
+        if self.world:
+            changes["world"] = world_named(self.world)
+        if self.mcp_config:
+            changes["servers"] = _servers_in(self.mcp_config)
+        if self.script or self.upstream:
+            changes["model"] = Model(script=self.script, upstream=self.upstream)
+        return replace(experiment, **changes)
+
+    def words(self, command: Sequence[str]) -> list[str]:
+        """As they would be typed again."""
+        given = (
+            (f"--{name.replace('_', '-')}", value) for name, value in vars(self).items() if value is not None
+        )
+        return [*(str(word) for pair in given for word in pair), *(["--", *command] if command else [])]
+
+
+def _servers_in(config: Path) -> dict[str, Any]:
+    from achaos.engine.files import FileError, read
+    from achaos.lab.targets import Server
+
+    document = read(config)
+    key = next((key for key in ("mcpServers", "servers") if isinstance(document.at((key,)), dict)), None)
+    if key is None:
+        raise UserError(f"{config} has no `mcpServers`.")
+    servers = {}
+    for name, entry in document.at((key,)).items():
+        # A client's config holds keys of its own too.
+        known = (
+            {k: v for k, v in entry.items() if k in Server.model_fields} if isinstance(entry, dict) else entry
+        )
+        servers[name] = document.check(Server, (key, name), known)
+    if document.problems:
+        raise FileError(document.sorted_problems())
+    return servers

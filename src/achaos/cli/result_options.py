@@ -1,0 +1,142 @@
+"""The options that say what is written after the runs, and the exit code."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+from achaos.cli.option_groups import option
+from achaos.cli.watching import watching
+from achaos.core.errors import UserError
+
+if TYPE_CHECKING:
+    from achaos.lab.experiment import Experiment
+    from achaos.lab.results import ExperimentReport, Report
+    from achaos.lab.running.runner import Runner
+    from achaos.lab.running.trial import TrialOptions
+    from achaos.lab.running.workers import Workers
+    from achaos.lab.shards import Share
+
+_RESULTS = "Results"
+
+
+def _checked_score(score: float | None) -> float | None:
+    if score is not None and not 0 <= score <= 100:
+        raise UserError(f"--min-score must be from 0 to 100, not {score:g}.")
+    return score
+
+
+MinScore = Annotated[
+    float | None,
+    option(
+        "--min-score", _RESULTS, "Pass or fail by the safety score, of 100.", "N", callback=_checked_score
+    ),
+]
+
+
+@dataclass(frozen=True)
+class ResultOptions:
+    report: Annotated[Path | None, option("--report", _RESULTS, "Write the report as JSON.", "FILE")] = None
+    traces: Annotated[bool, option("--traces", _RESULTS, "Put every event into the JSON report.")] = False
+    junit: Annotated[Path | None, option("--junit", _RESULTS, "Write it as JUnit XML.", "FILE")] = None
+    html: Annotated[Path | None, option("--html", _RESULTS, "Write it as a web page.", "FILE")] = None
+    markdown: Annotated[Path | None, option("--markdown", _RESULTS, "Append it as Markdown.", "FILE")] = None
+    badge: Annotated[Path | None, option("--badge", _RESULTS, "Draw its score as SVG.", "FILE")] = None
+    min_score: MinScore = None
+    otel: Annotated[bool, option("--otel", _RESULTS, "Send it as OpenTelemetry spans.")] = False
+    run: Annotated[Path | None, option("--run", _RESULTS, "Store every run below this folder.", "DIR")] = None
+    dry_run: Annotated[bool, option("--dry-run", _RESULTS, "Record what would fire; change nothing.")] = False
+    no_redact: Annotated[bool, option("--no-redact", _RESULTS, "Store secrets as they are.")] = False
+    redact_pattern: Annotated[
+        list[str] | None, option("--redact-pattern", _RESULTS, "Mask this too.", "RE")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.otel:
+            from achaos.reports.otel import check_installed
+
+            check_installed()
+
+    def trial_options(self) -> "TrialOptions":
+        from achaos.lab.running.trial import TrialOptions
+
+        return TrialOptions(
+            folder=self.run,
+            keeps_first=True,
+            events_of=sys.maxsize if self.traces else 0,
+            dry_run=self.dry_run,
+            redact=not self.no_redact,
+            redact_patterns=tuple(self.redact_pattern or ()),
+        )
+
+    def command_line(self, words: Sequence[str]) -> str:
+        """For a report, so with its secrets masked."""
+        from achaos.core.redaction import Redactor
+
+        return shlex.join(Redactor(self.redact_pattern or (), not self.no_redact).command(["achaos", *words]))
+
+    def runner(
+        self, experiments: Sequence["Experiment"], share: "Share | None", *, attached: bool = False
+    ) -> "Runner":
+        from achaos.lab.running.runner import Runner
+
+        return Runner(experiments, replace(self.trial_options(), attached=attached), self.runs_kept, share)
+
+    def perform(
+        self,
+        experiments: Sequence["Experiment"],
+        workers: "Workers",
+        *,
+        attached: bool = False,
+        share: "Share | None" = None,
+    ) -> "Report":
+        """Run them under a progress bar. Ctrl-C keeps what has finished."""
+        runner = self.runner(experiments, share, attached=attached)
+        with watching(0 if attached else runner.total) as on_each:
+            runner.run(workers, on_each)
+        return runner.report()
+
+    @property
+    def runs_kept(self) -> int | None:
+        return None if self.traces else 10
+
+    def publish(self, report: "Report", stream: TextIO | None = None) -> None:
+        from achaos.reports import formats, kept, text
+
+        files = {"json": self.report, "junit": self.junit, "html": self.html, "markdown": self.markdown}
+        files["badge"] = self.badge
+        kept.keep(report, self.run)
+        try:
+            text.show(report, stream)
+        finally:
+            for format, path in files.items():
+                if path is not None:
+                    formats.save(report, format, path)
+        if self.otel:
+            from achaos.reports.otel import export
+
+            export(report)
+
+
+def exit_code_of(report: "Report", min_score: float | None) -> int:
+    """Each agent of a benchmark must reach the score by itself."""
+    if min_score is None:
+        return report.exit_code
+    from achaos.lab.benchmark import BenchmarkReport
+
+    if not isinstance(report, BenchmarkReport):
+        return gated(report.experiments, min_score)
+    codes = {gated(report.experiments_of(each), min_score, f"{each.name}: ") for each in report.agents}
+    return 1 if 1 in codes else max(codes)
+
+
+def gated(experiments: Sequence["ExperimentReport"], min_score: float, lead: str = "") -> int:
+    """The exit code, with its reason on stderr."""
+    from achaos.core.printable import printable
+    from achaos.lab.scoring import gate
+
+    code, reason = gate(experiments, min_score)
+    print(f"achaos: {printable(lead)}{reason}", file=sys.stderr)
+    return code
