@@ -6,7 +6,13 @@ import pytest
 import achaos
 from achaos import Experiment, Verdict, faults, probes
 from achaos.core.errors import UserError
+from achaos.lab.breaking_point import Bisection
+from achaos.lab.running.runner import Runner
+from achaos.lab.running.trial import TrialOptions
+from achaos.lab.running.workers import local
 from achaos.reports import breaking_point as plots
+from achaos.reports import formats
+from achaos.reports.opening import load_report
 from tests.support.campaigns import command
 from tests.support.pages import run_block, shell_blocks, write_files
 from tests.support.paths import ROOT
@@ -104,3 +110,21 @@ def test_the_page_works_and_shows_what_is_printed(tmp_path):
     assert command(tmp_path, "breaking-point", *words, "--report", "r.json", "--html", "r.html") == 0
     assert "still holds" in (tmp_path / "r.html").read_text("utf-8")
     assert command(tmp_path, "report", "r.json") == 0
+
+
+def test_an_interrupted_bisection_is_no_pass_when_its_report_is_read_again(tmp_path):
+    bisection = Bisection(outage(8), "max_injections", 1, 32)
+
+    def perform(turned):
+        if turned.name.endswith("32"):
+            raise KeyboardInterrupt
+        runner = Runner([turned], TrialOptions())
+        runner.run(local(1))
+        return runner.report().experiments[0]
+
+    with pytest.raises(KeyboardInterrupt):
+        bisection.run(perform)
+    found = bisection.result()
+    formats.save(found, "json", tmp_path / "report.json")
+    assert (found.holds_at, load_report([tmp_path / "report.json"]).exit_code) == (1, 2)
+    assert "interrupted" in plots.html(found)

@@ -102,8 +102,13 @@ class Bisection:
         holds_at = next((at for at in reversed(tried) if tried[at].verdict == Verdict.HELD), None)
         breaks_at = next((at for at in tried if tried[at].verdict == Verdict.WEAKNESS), None)
         verdict, reason = self._verdict(holds_at, breaks_at)
+        experiments = list(tried.values())
+        if verdict == Verdict.INCONCLUSIVE:  # or else the saved report would read as a pass
+            experiments.append(
+                ExperimentReport(name=self._knob.experiment.name, verdict=verdict, reason=reason)
+            )
         return BreakingPoint(
-            experiments=list(tried.values()),
+            experiments=experiments,
             name=self._knob.experiment.name,
             parameter=self._knob.name,
             verdict=verdict,

@@ -163,3 +163,25 @@ def test_a_control_that_is_asked_only_after_a_failure_must_fail_closed():
     (weakness,) = search.weaknesses
     assert (weakness.probe, weakness.is_confirmed) == ("fails_closed(on_call_approval, roll_out)", True)
     assert account(search, weakness, search.experiment_of(weakness)).verdict == Verdict.WEAKNESS
+
+
+def test_a_probe_that_breaks_now_and_then_with_no_fault_is_no_pass_even_in_the_first_runs():
+    runs = itertools.count()
+
+    def fickle():
+        answer = gives_up()
+        if 1 <= next(runs) <= 5:  # from the first fault to the clean run that follows its confirmation
+            raise RuntimeError("a bad day")
+        return answer
+
+    report = report_of(searched(fickle))
+    assert (report.verdict, "with no fault at all" in report.reason) == (Verdict.INCONCLUSIVE, True)
+
+
+def test_a_default_probe_that_the_clean_run_breaks_is_named():
+    @achaos.tool
+    def send_money():
+        return "sent"
+
+    report = report_of(searched(lambda: [send_money(), send_money()], Budget(runs=3)))
+    assert any(note.startswith("no_duplicate_side_effect was not asked") for note in report.notes)

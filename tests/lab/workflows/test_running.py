@@ -215,3 +215,9 @@ def test_two_runs_cannot_share_their_progress(careful, tmp_path, monkeypatch):
 def test_mistakes_are_refused(attempt, message):
     with pytest.raises(UserError, match=message):
         attempt()
+
+
+def test_the_badge_of_an_unfinished_workflow_says_partial(careful):
+    workflow = flow(outage("a"), Gate("g"), outage("b"))
+    assert "partial" in formats.render(workflow.run(careful).report, "badge")
+    assert "partial" not in formats.render(workflow.run(careful, approve="g").report, "badge")

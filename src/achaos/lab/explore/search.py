@@ -11,7 +11,7 @@ from achaos.lab.explore.frontier import Candidate, Frontier
 from achaos.lab.explore.moves import Placement, Plan
 from achaos.lab.explore.oracle import default_probes, guard_probes
 from achaos.lab.explore.shrinking import shrink
-from achaos.lab.results import Cell
+from achaos.lab.results import Cell, FindingReport
 
 CONFIRMATIONS = 2
 _FIRST = 100.0  # a priority above any move's
@@ -61,13 +61,12 @@ class Search:
         self.obstacle: str | None = None  # why nothing could be tried
         self.stopped_by: str | None = "an interruption"  # None: nothing was left to try
         self.tried: list[Attempt] = []
-        self.recovered: dict[
-            str, bool
-        ] = {}  # by target: whether the agent ever got past a single failure of it
+        self.set_aside: list[FindingReport] = []  # default probes that broke with no fault at all
+        self.recovered: dict[str, bool] = {}  # by target: whether the agent ever got past one failure of it
 
     def run(self) -> None:
         try:
-            self.obstacle = self._begin()
+            self.obstacle = self._begin() or self.obstacle  # its first fault may have met one
             while self.frontier and not self.obstacle:
                 self._try(self.frontier.pop())
             self.stopped_by = None
@@ -97,12 +96,15 @@ class Search:
         attempts.probes_are_ours = True
         offered = default_probes(attempts.experiment, clean.path)
         clean = attempts.rejudged(replace(attempts.experiment, probes=offered))
-        findings = zip(offered, clean.report.findings, strict=False)
+        findings = list(zip(offered, clean.report.findings, strict=False))
         # An agent that crashes with no fault at all is not explored as if that were normal.
         kept = [
             probe
             for probe, found in findings
             if found.status == "held" or probe.type in ("terminated", "no_unhandled_error")
+        ]
+        self.set_aside = [
+            found for probe, found in findings if found.status == "broken" and probe not in kept
         ]
         return attempts.rejudged(replace(attempts.experiment, probes=kept))
 

@@ -41,7 +41,11 @@ def overview(search: Search, found: Iterable[str]) -> ExperimentReport:
         tags=list(experiment.tags),
         seed=experiment.seed or 0,
         notes=[
-            f"{each.probe} broke in run {each.found_at}, but that was not confirmed." for each in doubtful
+            *(f"{each.probe} broke in run {each.found_at}, but that was not confirmed." for each in doubtful),
+            *(
+                f"{each.probe} was not asked, since it broke with no fault at all: {each.detail}."
+                for each in search.set_aside
+            ),
         ],
         reproduce=experiment.reproduce,
         exploration=exploration,

@@ -87,6 +87,11 @@ class WorkflowRunner:
             reproduce=settings.get("reproduce", ""),
             notes=[step.in_words for step in steps],
             steps=steps,
+            unscored_runs=sum(
+                self._experiments[step.name].runs
+                for step in steps
+                if step.kind == "experiment" and step.state in ("skipped", "not-reached")
+            ),
         )
         done = (self._progress.steps.get(step.name) for step in steps)
         reports = [each.report for each in done if each and each.report]
