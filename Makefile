@@ -28,8 +28,9 @@ lint: .venv/.development ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/.runtime ## Write the pages that are made from the code
+docs: .venv/.development ## Write the pages and the listing that are made from the code
 	$(BIN)/python scripts/generate_docs.py
+	$(BIN)/python scripts/public_surface.py
 
 bench: setup ## Measure beside the peer; ARGS names suites
 	$(BIN)/python -m benchmarks $(ARGS)

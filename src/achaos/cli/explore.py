@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from achaos.cli.agent_options import AgentOptions
-from achaos.cli.option_groups import with_option_groups
+from achaos.cli.option_groups import with_option_groups_except
 from achaos.cli.result_options import ResultOptions
 from achaos.cli.run import Jobs, Seed
 from achaos.cli.spreading import ClusterOption, ShardOption, share_of, unspread, workers_for
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from achaos.lab.results import ExperimentReport
 
 
-@with_option_groups
+@with_option_groups_except("badge", "dry_run", "min_score", "run", "traces")
 def explore(
     context: typer.Context,
     agent: AgentOptions,
@@ -59,12 +59,6 @@ def explore(
     from achaos.lab.running.trial import check_target
     from achaos.lab.shards import ShardReport, shard_of
 
-    if results.dry_run or results.run or results.traces or results.badge or results.min_score is not None:
-        raise UserError("A search takes no --dry-run, --run, --traces, --badge or --min-score.")
-    if not (source or agent.target or context.obj):
-        raise UserError(
-            "Name the agent: an experiment's file, `--target module:function` or `-- COMMAND...`."
-        )
     experiment = agent.applied(_experiment(source, agent), context.obj)
     experiment.seed = experiment.seed if seed is None else seed
     experiment.reproduce = results.command_line(unspread(sys.argv[1:]))

@@ -1,9 +1,9 @@
 """Options that several commands share, declared once as a dataclass."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import fields, is_dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from typer import Option
@@ -13,7 +13,11 @@ def option(flag: str, panel: str, help: str, metavar: str | None = None, **more:
     return Option(flag, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **more)
 
 
-def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+def with_option_groups_except(*omitted: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return partial(with_option_groups, omitted=omitted)
+
+
+def with_option_groups(command: Callable[..., None], omitted: Container[str] = ()) -> Callable[..., None]:
     """An argument whose type is a dataclass of options becomes those options, and receives them together."""
     declared = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {
@@ -25,12 +29,18 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**given: Any) -> None:
         gathered = {
-            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
+            name: group(
+                **{field.name: given.pop(field.name) for field in fields(group) if field.name not in omitted}
+            )
             for name, group in groups.items()
         }
         command(**gathered, **given)
 
-    parameters = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in (*own, *shared)]
+    parameters = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for each in (*own, *shared)
+        if each.name not in omitted
+    ]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
