@@ -11,6 +11,7 @@ import httpx
 
 from achaos.core import jsontext
 from achaos.core.events import CALL_KINDS, LLM, TARGET_STARTED
+from achaos.core.wording import both_ends
 from achaos.probes.view import TraceView
 
 __all__ = ["OpenAICompatibleJudge", "parse_verdict"]
@@ -79,8 +80,7 @@ def _record(output: Any, trace: TraceView | None) -> dict[str, Any]:
 
 
 def _cut(value: Any, limit: int) -> str | None:
-    text = value if value is None or isinstance(value, str) else jsontext.dumps(value).decode()
-    return text if text is None or len(text) <= limit else f"{text[: limit // 2]} […] {text[-limit // 2 :]}"
+    return None if value is None else both_ends(jsontext.as_text(value), limit)
 
 
 def parse_verdict(content: str) -> tuple[bool, str]:

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 from achaos import faults, probes
 from achaos.core.errors import UserError
+from achaos.engine.saving import write_file
 from achaos.lab.results import Report
 from achaos.reports import formats, native, text
 from achaos.reports.terminal import Page
@@ -93,7 +94,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
     (path := tmp_path / "report.json").write_text("old")
     with pytest.raises(UserError, match="No space left"):
-        formats.write_file(path, chunks())
+        write_file(path, chunks())
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
 
 

@@ -13,6 +13,7 @@ from typer import Option
 from typer.core import TyperCommand
 
 from achaos.cli.agent_options import AgentOptions
+from achaos.cli.option_groups import Jobs
 from achaos.cli.result_options import MinScore, ResultOptions, exit_code_of
 from achaos.cli.run import Tags, chosen_experiments
 from achaos.cli.spreading import ClusterOption, ShardOption, share_of, unspread, workers_for
@@ -57,7 +58,7 @@ def benchmark(
     trials: Annotated[int, Option(metavar="N", min=1, help="Runs of each scenario by each agent.")] = 1,
     report_dir: Annotated[Path, Option(metavar="DIR", help="Where reports go.")] = Path("benchmark-results"),
     seed: Annotated[int, Option(metavar="N", help="The same for every agent.")] = 0,
-    jobs: Annotated[int, Option(metavar="N", min=1, help="Runs at the same time.")] = 1,
+    jobs: Jobs = 1,
     script: Annotated[str | None, Option(metavar="FILE", help="Play the model from this script.")] = None,
     upstream: Annotated[str | None, Option(metavar="URL", help="Use this real model provider.")] = None,
     timeout: Annotated[float | None, Option(metavar="S", min=0, help="Seconds for each run.")] = None,

@@ -8,12 +8,10 @@ import typer
 from typer import Option
 
 from achaos.cli.agent_options import AgentOptions
-from achaos.cli.option_groups import with_option_groups
+from achaos.cli.option_groups import Jobs, Seed, with_option_groups
 from achaos.cli.result_options import ResultOptions
-from achaos.cli.run import Jobs, Seed, chosen_experiments
 from achaos.cli.spreading import ClusterOption, workers_for
 from achaos.cli.watching import progress, until_interrupted
-from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
     from achaos.lab.experiment import Experiment
@@ -45,15 +43,14 @@ def breaking_point(
 
     Example: achaos breaking-point outage.yaml --vary max_injections --from 1 --to 20 --svg plot.svg
     """
+    from achaos.engine.saving import write_text
     from achaos.lab.breaking_point import Bisection
+    from achaos.lab.runnable import one_experiment
     from achaos.lab.running.runner import Runner
     from achaos.reports import breaking_point as plots
-    from achaos.reports import formats, kept, native, terminal
+    from achaos.reports import kept, native, terminal
 
-    (_, experiment), *others = chosen_experiments([source], None)
-    if others:
-        raise UserError(f"{source} holds {1 + len(others)} experiments. Name one.")
-    experiment, results = agent.applied(experiment, context.obj), ResultOptions()
+    experiment, results = agent.applied(one_experiment(source), context.obj), ResultOptions()
     experiment.runs, experiment.seed = runs or experiment.runs, experiment.seed if seed is None else seed
     experiment.reproduce = results.command_line(sys.argv[1:])
     bisection = Bisection(experiment, vary, mild, harsh, tolerance)
@@ -71,5 +68,5 @@ def breaking_point(
     terminal.write(plots.text(found, terminal.Page.fitting(sys.stdout)))
     for path, render in ((report, native.render), (html, plots.html), (svg, plots.svg)):
         if path is not None:
-            formats.write_file(path, [render(found).encode("utf-8", "backslashreplace")])
+            write_text(path, render(found))
     raise typer.Exit(found.exit_code)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from achaos.cli.option_groups import AsJson
 from achaos.reports.terminal import Page, write
 
 if TYPE_CHECKING:
     from achaos.engine.files.reference import CatalogEntry
 
 Type = Annotated[str | None, typer.Argument(metavar="[TYPE]", help="Show this one in full.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def faults(name: Type = None, as_json: AsJson = False) -> None:

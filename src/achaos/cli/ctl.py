@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from achaos.cli.option_groups import AsJson
 from achaos.core.errors import UserError
 from achaos.core.printable import printable
 from achaos.core.wording import listing
@@ -29,7 +30,6 @@ Address = Annotated[
         "--control", "--url", metavar="H:P", help="Use this control API, with any ACHAOS_CONTROL_TOKEN."
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Found = list[tuple["Controls", "RunStatus"]]
 

@@ -215,8 +215,6 @@ def _write(path: Path, value: object) -> None:
     import msgspec
 
     from achaos.core.jsontext import indented
-    from achaos.engine.saving import write_file
+    from achaos.engine.saving import write_text
 
-    write_file(
-        path, [indented(msgspec.to_builtins(value, enc_hook=float)).encode("utf-8", "backslashreplace")]
-    )
+    write_text(path, indented(msgspec.to_builtins(value, enc_hook=float)))

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from achaos.cli.agent_options import AgentOptions
-from achaos.cli.option_groups import with_option_groups_except
+from achaos.cli.option_groups import Jobs, Seed, with_option_groups_except
 from achaos.cli.result_options import ResultOptions
-from achaos.cli.run import Jobs, Seed
 from achaos.cli.spreading import ClusterOption, ShardOption, share_of, unspread, workers_for
 from achaos.cli.watching import progress, until_interrupted
 from achaos.core.errors import UserError
@@ -87,8 +86,8 @@ def explore(
 
 def _experiment(source: str | None, agent: AgentOptions) -> "Experiment":
     from achaos.lab.experiment import Experiment
-    from achaos.lab.experiment_file import experiment_files, load_experiment
     from achaos.lab.explore.oracle import for_world
+    from achaos.lab.runnable import one_experiment
     from achaos.lab.targets import Target
 
     if source is None:
@@ -97,14 +96,10 @@ def _experiment(source: str | None, agent: AgentOptions) -> "Experiment":
             if agent.world
             else Experiment(agent.target or "agent", Target())
         )
-    (_, path), *others = experiment_files(source)
-    if others:
-        raise UserError(f"{source} holds {1 + len(others)} experiments. Name one.")
-    return load_experiment(path)
+    return one_experiment(source)
 
 
 def _bundled(search: "Search", out: Path, results: ResultOptions) -> "list[ExperimentReport]":
-    from achaos.core.redaction import Redactor
     from achaos.lab.explore import bundle
     from achaos.lab.explore.summary import account
     from achaos.lab.results import Report
@@ -113,9 +108,7 @@ def _bundled(search: "Search", out: Path, results: ResultOptions) -> "list[Exper
     reports = []
     for weakness in (each for each in search.weaknesses if each.is_confirmed):
         experiment = search.experiment_of(weakness)
-        folder = bundle.new_bundle(
-            out, experiment, Redactor(results.redact_pattern or (), not results.no_redact)
-        )
+        folder = bundle.new_bundle(out, experiment, results.redactor())
         bundle.add_recording(folder, weakness.runs, weakness.probe)
         obstacle = bundle.obstacle_to_replay(folder, weakness.probe, results.trial_options())
         again = ["run", str(folder / bundle.EXPERIMENT)] if obstacle else ["replay", str(folder)]

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from achaos.cli.option_groups import AsJson
 from achaos.core.errors import UserError, did_you_mean
 from achaos.core.wording import listing
 
@@ -20,7 +21,7 @@ def list_(
         ),
     ] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="TAG", help="Only those with this tag.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the bundled experiments, scenarios, fault files, worlds and model scripts.
 

@@ -4,9 +4,13 @@ import inspect
 from collections.abc import Callable, Container
 from dataclasses import fields, is_dataclass
 from functools import partial, wraps
-from typing import Any
+from typing import Annotated, Any
 
 from typer import Option
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Instead of the file's seed.")]
+Jobs = Annotated[int, Option("--jobs", "-j", metavar="N", min=1, help="Runs at the same time.")]
 
 
 def option(flag: str, panel: str, help: str, metavar: str | None = None, **more: Any) -> Any:

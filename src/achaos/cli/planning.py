@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from achaos.cli.option_groups import AsJson
 from achaos.core.errors import UserError
 from achaos.core.printable import printable
 from achaos.core.wording import counted, listing
@@ -104,7 +105,7 @@ def estimate(
         int | None,
         Option(metavar="N", min=0, max=_MOST, help="Default: the max_retries probe's limit, or 2."),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Work out the calls and the cost of experiments, without running them.
 

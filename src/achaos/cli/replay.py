@@ -61,7 +61,6 @@ def recording_to(out: Path | None, workers: "Workers", results: ResultOptions) -
     if out is None:
         yield workers
         return
-    from achaos.core.redaction import Redactor
     from achaos.engine.tape.tape import Taping
     from achaos.lab.explore.bundle import RECORDING, new_bundle
     from achaos.lab.running.recorded import TapedWorkers
@@ -71,6 +70,6 @@ def recording_to(out: Path | None, workers: "Workers", results: ResultOptions) -
     taped = TapedWorkers(workers, Taping(records=True))
     yield taped
     for experiment, recording in taped.recordings:
-        folder = new_bundle(out, experiment, Redactor(results.redact_pattern or (), not results.no_redact))
+        folder = new_bundle(out, experiment, results.redactor())
         recording.save(folder / RECORDING)
         print(f"achaos: recorded {folder}", file=sys.stderr)

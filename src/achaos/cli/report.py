@@ -169,7 +169,7 @@ def _show(report: "Report", format: str, output: Path | None) -> None:
 
 
 def _put(chunks: Iterable[bytes], output: Path | None) -> None:
-    from achaos.reports.formats import write_file
+    from achaos.engine.saving import write_file
 
     if output is not None:
         write_file(output, chunks)

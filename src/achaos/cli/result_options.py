@@ -12,6 +12,7 @@ from achaos.cli.watching import watching
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
+    from achaos.core.redaction import Redactor
     from achaos.lab.experiment import Experiment
     from achaos.lab.results import ExperimentReport, Report
     from achaos.lab.running.runner import Runner
@@ -73,9 +74,12 @@ class ResultOptions:
 
     def command_line(self, words: Sequence[str]) -> str:
         """For a report, so with its secrets masked."""
+        return shlex.join(self.redactor().command(["achaos", *words]))
+
+    def redactor(self) -> "Redactor":
         from achaos.core.redaction import Redactor
 
-        return shlex.join(Redactor(self.redact_pattern or (), not self.no_redact).command(["achaos", *words]))
+        return Redactor(self.redact_pattern or (), not self.no_redact)
 
     def runner(
         self, experiments: Sequence["Experiment"], share: "Share | None", *, attached: bool = False

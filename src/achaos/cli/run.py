@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from achaos.cli.agent_options import AgentOptions
-from achaos.cli.option_groups import with_option_groups
+from achaos.cli.option_groups import Jobs, Seed, with_option_groups
 from achaos.cli.profile_options import Profile, ProfileFile, fault_files
 from achaos.cli.replay import recording_to
 from achaos.cli.result_options import ResultOptions, exit_code_of
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from achaos.lab.experiment import Experiment
     from achaos.lab.runnable import Found
 
-Seed = Annotated[int | None, typer.Option(metavar="N", help="Instead of the file's seed.")]
-Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Runs at the same time.")]
 Tags = Annotated[list[str] | None, typer.Option(metavar="TAG", help="Only experiments with this tag.")]
 
 

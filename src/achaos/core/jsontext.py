@@ -123,3 +123,8 @@ def _encodable(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         return {field.name: _encodable(getattr(value, field.name)) for field in fields(value)}
     return value
+
+
+def as_text(value: Any, *, sort: bool = False) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else dumps(value, sort=sort).decode()

@@ -34,3 +34,8 @@ def percent(share: float) -> str:
         if abs(float(text) - share * 100) < 1e-9 or (digits and 0 < float(text) < 100):
             break
     return f"{text}%"
+
+
+def both_ends(text: str, limit: int) -> str:
+    """Cut in the middle, since what is slipped into a text is mostly put last."""
+    return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-(limit // 2) :]}"

@@ -28,3 +28,8 @@ def write_file(path: Path, chunks: Iterable[bytes], *, append: bool = False, mod
                 draft.unlink(missing_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_text(path: Path, text: str, *, append: bool = False, mode: int = 0o666) -> None:
+    """As UTF-8. A lone surrogate, which traffic may hold, is spelled out."""
+    write_file(path, [text.encode("utf-8", "backslashreplace")], append=append, mode=mode)

@@ -38,11 +38,15 @@ def load_all(
     return loaded
 
 
-def one_file(source: str) -> Path:
-    found = experiment_files(source, RUNNABLE)
+def one_file(source: str, kinds: Sequence[Kind[Any]] = RUNNABLE) -> Path:
+    found = experiment_files(source, kinds)
     if len(found) != 1:
-        raise UserError(f"{source} holds {len(found)} files. Name one.")
+        raise UserError(f"{source} holds {len(found)} experiments. Name one.")
     return found[0][1]
+
+
+def one_experiment(source: str) -> Experiment:
+    return load_experiment(one_file(source, [EXPERIMENT_FILE]))
 
 
 def experiments_in(loaded: Experiment | Workflow, runs: int | None) -> Iterator[Experiment]:

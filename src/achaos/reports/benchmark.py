@@ -6,11 +6,11 @@ from pathlib import Path
 
 from achaos.core.printable import printable
 from achaos.core.wording import counted, listing, percent
+from achaos.engine.saving import write_text
 from achaos.lab.benchmark import BenchmarkReport, Cell, Conditions, Standing
 from achaos.lab.results import Verdict
 from achaos.lab.scoring import Score
 from achaos.reports import badge, native, phrases
-from achaos.reports.formats import write_file
 from achaos.reports.html import environment
 from achaos.reports.markdown import escaped, table
 from achaos.reports.terminal import Page, write
@@ -24,7 +24,7 @@ def save(report: BenchmarkReport, folder: Path) -> None:
         **{f"badge-{file_name(agent.name)}.svg": badge.drawn(agent.score) for agent in report.agents},
     }
     for name, content in files.items():
-        write_file(folder / name, [content.encode("utf-8", "backslashreplace")])
+        write_text(folder / name, content)
 
 
 def file_name(agent: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from achaos.core.errors import UserError
 from achaos.core.trace import Trace
 from achaos.engine.home import stored_runs
+from achaos.engine.saving import write_file
 from achaos.engine.store import open_trace
 from achaos.lab.results import ExperimentReport, Report
 from achaos.lab.stored import judge_stored
@@ -31,7 +32,7 @@ def finish_run(
             )
     if trace_file is not None:
         with _warning(page):
-            formats.write_file(trace_file, jsonl.lines(trace))
+            write_file(trace_file, jsonl.lines(trace))
     if where is not None:
         page.verbatim(f"Details: {_command_to_open(where)}", 2)
     with contextlib.suppress(OSError, ValueError):  # the client may have closed it

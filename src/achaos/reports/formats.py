@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 
 from achaos.core.errors import UserError, did_you_mean
-from achaos.engine.saving import write_file as write_file
+from achaos.engine.saving import write_text
 from achaos.lab.results import Report
 
 # Name: the module in this package whose `render(report) -> str` writes it.
@@ -46,5 +46,4 @@ def render(report: Report, format: str) -> str:
 
 def save(report: Report, format: str, path: Path) -> None:
     """Markdown is appended, as a CI job's summary wants."""
-    content = render(report, format).encode("utf-8", "backslashreplace")
-    write_file(path, [content], append=format == "markdown")
+    write_text(path, render(report, format), append=format == "markdown")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from achaos.core.errors import UserError
 from achaos.engine.home import RUN_FILE, home, latest_run, stored_runs
+from achaos.engine.saving import write_text
 from achaos.lab.results import Report
 from achaos.reports import formats
 
@@ -14,8 +15,7 @@ KEPT_FILE = "achaos-report.json"
 def keep(report: Report, folder: Path | None) -> None:
     """Beside its runs. It is a convenience, so a full or read-only disk is no error."""
     with suppress(UserError):
-        content = formats.render(report, "json").encode()
-        formats.write_file((folder or home()) / KEPT_FILE, [content], mode=0o600)
+        write_text((folder or home()) / KEPT_FILE, formats.render(report, "json"), mode=0o600)
 
 
 def kept_in(folder: Path) -> Path | None:

@@ -14,8 +14,9 @@ from achaos.core.errors import UserError
 from achaos.engine.files.reading import FORMATS
 from achaos.integrations.pytest_plugin import verdicts
 from achaos.lab.experiment import Experiment
-from achaos.lab.experiment_file import EXPERIMENT_FILE, experiment_files, is_of_kind, load_experiment
+from achaos.lab.experiment_file import EXPERIMENT_FILE, is_of_kind
 from achaos.lab.experiment_result import ExperimentResult
+from achaos.lab.runnable import one_experiment
 from achaos.lab.targets import Target
 
 
@@ -61,10 +62,7 @@ def _adjusted(item: pytest.Item, given: Any, target: Any, runs: int | None) -> E
 def _loaded(item: pytest.Item, source: str) -> Experiment:
     """From the working directory, beside the test, from the project's root, or from those that are bundled."""
     places = (Path(source), item.path.parent / source, item.config.rootpath / source)
-    found = experiment_files(str(next(filter(Path.exists, places), source)))
-    if len(found) > 1:
-        raise UserError(f"{source} holds {len(found)} experiments. Name one.")
-    return load_experiment(found[0][1])
+    return one_experiment(str(next(filter(Path.exists, places), source)))
 
 
 class ExperimentItem(pytest.Item):

@@ -8,6 +8,7 @@ import msgspec
 import pytest
 
 from achaos.core.errors import UserError
+from achaos.engine.saving import write_text
 from achaos.lab.results import ExperimentReport, Report, Verdict
 from achaos.reports import formats
 
@@ -59,8 +60,7 @@ class Verdicts:
         report = Report(experiments=sorted(self._reports, key=lambda each: each.name))
         try:
             for format, name in _FILES.items():
-                text = formats.render(report, format)
-                formats.write_file(self._folder / name, [text.encode("utf-8", "backslashreplace")])
+                write_text(self._folder / name, formats.render(report, format))
             self._saved = f"achaos: reports are in {self._folder}"
         except UserError as error:
             self._saved = f"achaos: {error}"

@@ -16,7 +16,7 @@ from achaos.core import jsontext, seeding
 from achaos.core.errors import UserError
 from achaos.core.likeness import cosine_distance
 from achaos.core.redaction import Redactor
-from achaos.core.wording import counted, listing
+from achaos.core.wording import both_ends, counted, listing
 from achaos.lab.drift import stored
 from achaos.lab.drift.snapshot import Snapshot, Tools
 from achaos.lab.drift.stored import tidied
@@ -165,12 +165,6 @@ def _masked(text: str) -> str:
 def _make_showable(findings: list[Finding]) -> None:
     for finding in findings:
         rest = len(finding.diff) - _MOST_ROWS
-        rows = list(map(_brief, finding.diff[:_MOST_ROWS]))
+        rows = [both_ends(row, _LONGEST_ROW) for row in finding.diff[:_MOST_ROWS]]
         finding.diff = [*rows, f"… {counted(rest, 'more row')}"] if rest > 0 else rows
         finding.message = _masked(finding.message)
-
-
-def _brief(row: str) -> str:
-    """Both ends, since what is slipped into a text is mostly put last."""
-    half = _LONGEST_ROW // 2
-    return row if len(row) <= _LONGEST_ROW else f"{row[:half]} […] {row[-half:]}"

@@ -48,7 +48,7 @@ def _whole(event: Event) -> Any:
 
 
 def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsontext.dumps(value, sort=True).decode()
+    return jsontext.as_text(value, sort=True)
 
 
 def _prompt(trace: Trace) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from achaos.core import jsontext
-from achaos.core.effects import Answer, Effect, Fail, Send
+from achaos.core.effects import Answer, Fail, Send
 from achaos.engine.exchange import Ending
 from achaos.seams.mcp.commands import Command, ToClient
 from achaos.seams.mcp.link import Key, Link
@@ -33,24 +33,16 @@ def ended_by_fault(
 ) -> list[Command]:
     reply, terminal, (channel, id) = ending.reply, ending.terminal, key
     assert terminal is not None
-    if not (isinstance(terminal, Answer) or (is_tool and _is_tool_error(terminal, reply))):
+    if isinstance(terminal, Answer):
+        failure, text = None, jsontext.as_text(terminal.value)
+    elif is_tool and isinstance(terminal, Fail) and _is_tool_error(terminal, reply):
+        failure, text = terminal, messages.wording(terminal)
+    else:
         return link.cut_short(key, terminal, ending.carried, reply.message if reply else b"")
-    failure = terminal if isinstance(terminal, Fail) else None
-    text = messages.wording(failure) if failure else _as_text(terminal)
     message = link.result(id, messages.text_result(text, is_error=bool(failure)), is_modern())
     return [ToClient(message, channel, ending.carried, True, failure)]
 
 
-def _is_tool_error(terminal: Effect, reply: McpReply | None) -> bool:
+def _is_tool_error(failure: Fail, reply: McpReply | None) -> bool:
     inside_a_task = reply is not None and reply.place not in (None, ("result",))
-    return (
-        isinstance(terminal, Fail)
-        and terminal.kind != "disconnect"
-        and terminal.channel != "protocol"
-        and not inside_a_task
-    )
-
-
-def _as_text(answer: Effect) -> str:
-    assert isinstance(answer, Answer)
-    return answer.value if isinstance(answer.value, str) else jsontext.dumps(answer.value).decode()
+    return failure.kind != "disconnect" and failure.channel != "protocol" and not inside_a_task

@@ -8,6 +8,7 @@ from typing import Any
 from achaos.core import jsontext, paths, patterns, seeding
 from achaos.core.content import ToolCall
 from achaos.core.errors import UserError
+from achaos.core.jsontext import as_text
 from achaos.wire.providers import ModelRequest, Reply, Usage
 from achaos.worlds.model import reading, templates
 from achaos.worlds.model.reading import Moment, Observation
@@ -119,7 +120,7 @@ class _Player:
         value = paths.get(seen.value, paths.split(condition.path)) if condition.path else seen.value
         if value is paths.MISSING or condition.error not in (None, seen.error):
             return None
-        text = templates.as_text(value) if condition.path else seen.text
+        text = as_text(value) if condition.path else seen.text
         known = self._known | _about(seen)
         try:
             if "equals" in condition.model_fields_set and value != templates.fill(condition.equals, known):
@@ -136,7 +137,7 @@ class _Player:
             {"name": tool.name, "description": tool.description, "schema": tool.schema}
             for tool in self._request.tools
         ]
-        return [Observation(templates.as_text(tool), tool, str(tool["name"])) for tool in definitions]
+        return [Observation(as_text(tool), tool, str(tool["name"])) for tool in definitions]
 
     def _uses(self, step: Step, seen: Observation | None, known: dict[str, Any]) -> tuple[ToolCall, ...]:
         if step.retry:
@@ -149,7 +150,7 @@ class _Player:
                 for call in step.named_calls
             ]
         return tuple(
-            ToolCall(self._call_id(number), name, templates.as_text(arguments))
+            ToolCall(self._call_id(number), name, as_text(arguments))
             for number, (name, arguments) in enumerate(wanted)
         )
 

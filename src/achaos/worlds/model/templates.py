@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from achaos.core import jsontext, paths
 from achaos.core.errors import UserError
+from achaos.core.jsontext import as_text
 
 T = TypeVar("T")
 
@@ -37,10 +38,6 @@ def fill(value: Any, known: Mapping[str, Any]) -> Any:
 
 def fill_text(text: str, known: Mapping[str, Any]) -> str:
     return _PLACEHOLDER.sub(lambda found: as_text(_value_of(found, known)), text)
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsontext.dumps(value).decode()
 
 
 def _value_of(found: re.Match[str], known: Mapping[str, Any]) -> Any:

@@ -12,12 +12,9 @@ from tests.support.http_mcp import AS_EVENTS, HttpClient, proxy_to
 from tests.support.line_client import ERAS, MODERN, LineClient
 from tests.support.listeners import achaos_listener, dead_url
 from tests.support.paths import ACHAOS
+from tests.support.scripted_session import text_of
 from tests.support.stored_runs import events
 from tests.support.waiting import PATIENCE, wait_until
-
-
-def text_of(reply):
-    return reply["result"]["content"][0]["text"]
 
 
 def bridged(url, *options):

@@ -8,6 +8,7 @@ import pytest
 from tests.support.cli import achaos, fault_file, proxied
 from tests.support.fake_server import fake_server
 from tests.support.line_client import LineClient
+from tests.support.scripted_session import text_of
 from tests.support.stored_runs import events, judged
 
 # Writes back whatever it reads, in pieces of the given size.
@@ -34,10 +35,6 @@ def python(program, *arguments):
 def call_line(id, tool="echo", text=""):
     params = {"name": tool, "arguments": {"text": text}}
     return json.dumps({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).encode() + b"\n"
-
-
-def text_of(reply):
-    return reply["result"]["content"][0]["text"]
 
 
 @pytest.mark.parametrize("piece", [4096, 1 << 25], ids=["in-pieces", "whole"])
