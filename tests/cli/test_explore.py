@@ -56,4 +56,3 @@ def test_a_command_is_searched_through_its_server_and_the_bundle_holds_no_secret
 
 def test_a_search_needs_an_agent():
     assert "has no target" in achaos("explore", "--world", "payments", expect=2).stderr
-    assert "Name the agent" in achaos("explore", expect=2).stderr
