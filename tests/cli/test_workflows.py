@@ -132,3 +132,11 @@ def test_an_interrupted_experiment_is_not_followed_by_the_workflow(folder):
             assert (process.wait(PATIENCE), calls(folder)) == (2, 1)
         finally:
             process.kill()
+
+
+def test_an_earlier_pass_does_not_speak_for_a_run_that_was_killed(folder):
+    options = ["--run", "runs", "--approve", "attacks"]
+    achaos(*RUN, *options, cwd=folder, expect=0)
+    achaos("report", "runs", "--exit-code", cwd=folder, expect=0)
+    assert stopped(folder, signal.SIGKILL, "control_outage:guardrail.*", "approval-down", *options) == -9
+    achaos("report", "runs", "--exit-code", cwd=folder, expect=2)

@@ -56,6 +56,7 @@ def run(
       achaos run workflows/release-gate --approve attacks
     """
     from achaos.lab.experiment import Experiment
+    from achaos.reports import kept
 
     def adapted(experiment: Experiment) -> Experiment:
         experiment = agent.applied(experiment, context.obj)
@@ -87,6 +88,8 @@ def run(
     runners = [steering.runner(workflow, adapted, results, jobs) for workflow in workflows]
     if record and workflows:
         raise UserError("--record is for experiments, not for workflows.")
+    if results.run and runners:  # only a workflow may use a folder again
+        kept.forget(results.run)
     runner = results.runner(experiments, share)
     with (
         workers_for(jobs, cluster) as (spread, _),

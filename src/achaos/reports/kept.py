@@ -18,6 +18,12 @@ def keep(report: Report, folder: Path | None) -> None:
         write_text((folder or home()) / KEPT_FILE, formats.render(report, "json"), mode=0o600)
 
 
+def forget(folder: Path) -> None:
+    """Before more runs are stored there: if they are killed, an earlier report must not speak for them."""
+    with suppress(OSError):
+        (folder / KEPT_FILE).unlink()
+
+
 def kept_in(folder: Path) -> Path | None:
     """For a folder of runs. One that is itself a run may have grown since."""
     is_kept = folder.is_dir() and (folder / KEPT_FILE).is_file() and not (folder / RUN_FILE).exists()
