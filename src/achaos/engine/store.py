@@ -57,7 +57,9 @@ WITH RECURSIVE kinds(kind) AS (
 
 
 def _connect(address: str, *, uri: bool = False) -> sqlite3.Connection:
-    return sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=uri)
+    return sqlite3.connect(
+        address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=uri
+    )
 
 
 def connect_for_writing(folder: Path | None) -> sqlite3.Connection:
