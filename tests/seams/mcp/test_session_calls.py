@@ -266,3 +266,10 @@ def test_the_era_probe_is_never_faulted():
     client = ScriptedSession(fault("error", "*", {"point": "mcp.session"}), era=MODERN)
     assert "supportedVersions" in client.open()
     assert "error" in client.request("tools/list")
+
+
+def test_a_call_that_is_refused_with_its_session_is_still_a_call():
+    client = opened(fault("error", "tools/call", {"point": "mcp.session"}))
+    assert "error" in client.call("charge", order=1)
+    call, result = client.events("tool.call", "tool.result")
+    assert (call.target, call.payload, result.data["outcome"]) == ("charge", {"order": 1}, "error")

@@ -12,7 +12,8 @@ from msgspec import UnsetType
 
 from achaos.core.effects import Delay, Effect, Fail, Hang
 from achaos.core.events import MCP_NOISE, MCP_NOTIFICATION, MCP_REQUEST, Point
-from achaos.engine.decision import Site
+from achaos.engine.decision import Decision, Site
+from achaos.engine.exchange import Call, record_refused
 from achaos.engine.run import Run
 from achaos.seams.mcp.announcing import LISTING, Announcer, Subscription
 from achaos.seams.mcp.batches import relay_batch
@@ -194,8 +195,15 @@ class Session:
         site = Site("mcp.session", method, link.labels, arguments=envelope.params or None, refusal=refusal)
         decision = link.run.decide(site)
         if decision.terminal is not None:
-            link.record(MCP_REQUEST, method, envelope.params)
+            self._note_refused(method, envelope, decision)
         return link.gate(key, decision, lambda: self._request(key, method, message, envelope))
+
+    def _note_refused(self, method: str, envelope: Envelope, decision: Decision) -> None:
+        kind, params = messages.CALLS.get(method), messages.peek_call(envelope.params)
+        if kind and params and (target := params.name or params.uri):
+            record_refused(self.link.run, Call(kind, target, params.arguments, self.link.labels), decision)
+        else:
+            self.link.record(MCP_REQUEST, method, envelope.params)
 
     def _request(self, key: Key, method: str, message: bytes, envelope: Envelope) -> list[Command]:
         kind = messages.CALLS.get(method)
