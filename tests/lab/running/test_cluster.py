@@ -96,7 +96,8 @@ def test_losing_one_of_two_workers_in_mid_campaign_gives_the_local_report(
 
     experiment_file(project, "long", faults=[{"type": "timeout_after_commit", "probability": 0.4}], runs=15)
     words, gate = ("run", "sound.json", "long.json"), tmp_path / "gate"
-    assert command(project, *words, "--report", "local.out", "--run", "local") == 1
+    # In a process of its own, as on a worker: a run also notes what other tests have instrumented in this one.
+    achaos(*words, "--report", "local.out", "--run", "local", cwd=project, expect=1)
     with worker(machines, "doomed", GATE=str(gate)) as doomed, ThreadPoolExecutor() as thread:
         with Client(address, set_as_default=False) as client:
             wait_until(lambda: len(client.nthreads()) == 2, "both workers")
@@ -115,10 +116,10 @@ def test_losing_one_of_two_workers_in_mid_campaign_gives_the_local_report(
 
 def test_a_search_on_the_cluster_is_the_local_search(address, project):
     words = ("explore", "search.json", "--budget", 15, "--report", "found.out")
-    assert command(project, *words) == 1
+    achaos(*words, cwd=project, expect=1)
     local = essence(project / "found.out")
     (project / "weaknesses").rename(project / ".local")
-    assert command(project, *words, "--cluster", address) == 1
+    achaos(*words, "--cluster", address, cwd=project, expect=1)
     assert essence(project / "found.out") == local
 
 

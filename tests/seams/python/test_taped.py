@@ -187,7 +187,7 @@ def test_calls_side_by_side_may_come_in_any_order(tmp_path):
 
 
 def test_a_result_that_cannot_be_kept_is_said_so(tmp_path):
-    experiment = achaos.Experiment("x", achaos.tool(threading.Lock, name="lock"), [], PROBES)
+    experiment = achaos.Experiment("x", achaos.tool(lambda: threading.Lock(), name="lock"), [], PROBES)
     again = replayed(experiment, recorded(experiment, tmp_path).recording)
     assert "which cannot be recorded" in again.report.gaps[0]
 
