@@ -47,6 +47,7 @@ def test_a_command_is_searched_through_its_server_and_the_bundle_holds_no_secret
     search, weakness = json.loads((tmp_path / "r.json").read_text())["experiments"]
     assert search["exploration"]["calls"][0]["cells"]["lost reply"] == "weakness"
     assert "lost reply" in (tmp_path / "r.html").read_text()
+    assert "1 experiment: 1 weakness" in (tmp_path / "r.html").read_text()
 
     file = tmp_path / "weaknesses" / weakness["name"] / "experiment.yaml"
     assert "${BILLING_TOKEN}" in file.read_text()

@@ -27,14 +27,17 @@ MARKS = {"held": "✓", "broken": "✗", "unknown": "?", "undecided": "?", "miss
 
 
 def totals(report: Report) -> str:
-    counts = Counter(experiment.verdict for experiment in report.experiments)
+    # A search that found something is counted by what it found.
+    judged = [each for each in report.experiments if not (each.exploration and each.exploration.weaknesses)]
+    judged = judged or report.experiments
+    counts = Counter(experiment.verdict for experiment in judged)
     parts = {
         Verdict.HELD: f"{counts[Verdict.HELD]} held",
         Verdict.WEAKNESS: counted(counts[Verdict.WEAKNESS], "weakness", "weaknesses"),
         Verdict.INCONCLUSIVE: f"{counts[Verdict.INCONCLUSIVE]} inconclusive",
     }
     spread = ", ".join(part for verdict, part in parts.items() if counts[verdict])
-    return counted(len(report.experiments), "experiment") + (spread and f": {spread}")
+    return counted(len(judged), "experiment") + (spread and f": {spread}")
 
 
 def facts(experiment: ExperimentReport) -> list[str]:
@@ -170,7 +173,8 @@ def moment_text(moment: Moment) -> str:
 
 
 def fixes(probes: Iterable[ProbeReport]) -> list[str]:
-    return list(dict.fromkeys(probe.fix for probe in probes if probe.fix))
+    said = dict.fromkeys(probe.fix for probe in probes if probe.fix)
+    return [fix for fix in said if not any(other != fix and other.startswith(fix) for other in said)]
 
 
 def reproduction(experiment: ExperimentReport, run: RunReport | None = None) -> str:
