@@ -1,5 +1,6 @@
 """JSON-RPC: peek at a message without rebuilding it, and write the few that we make ourselves."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, Final, TypeVar
@@ -16,10 +17,12 @@ INVALID_REQUEST: Final = -32600
 INTERNAL_ERROR: Final = -32603
 
 _IN_DOUBT = {"achaos": "the server may have acted on the request"}
-_ID = rb'"id"\s*:\s*(-?\d+|"(?:[^"\\]|\\.)*")'
+_ID = rb'"id"\s*:\s*(-?\d++(?=\s*[,}])|"(?:[^"\\]|\\.)*")'
 _SIMPLE_MEMBER = rb'"(?:jsonrpc|method)"\s*:\s*"[^"]*"'
 _ID_AT_HEAD = re.compile(rb"\s*\{\s*(?:" + _SIMPLE_MEMBER + rb"\s*,\s*)*" + _ID)
 _ID_AT_TAIL = re.compile(_ID + rb"(?:\s*,\s*" + _SIMPLE_MEMBER + rb")*\s*\}\s*\Z")
+_OPENS_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
+_BRACKET, _COMMA = re.compile(r"\[\s*"), re.compile(r"\s*,\s*")
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -64,7 +67,21 @@ def members_of_batch(text: bytes) -> list[bytes]:
     try:
         return [bytes(member) for member in _decode_batch(text)]
     except (ValueError, RecursionError):
+        return _members_leniently(text) if _OPENS_ARRAY.match(text) else []
+
+
+def _members_leniently(text: bytes) -> list[bytes]:
+    """What `peeker` lets a message have, a batch may have too. Each member keeps its bytes."""
+    source = text.decode("utf-8-sig", "surrogateescape").strip(" \t\r\n")
+    found: list[bytes] = []
+    at, read = 0, json.JSONDecoder().raw_decode
+    try:
+        while gap := (_COMMA if found else _BRACKET).match(source, at):
+            at = read(source, gap.end())[1]
+            found.append(source[gap.end() : at].encode("utf-8", "surrogateescape"))
+    except (ValueError, RecursionError):
         return []
+    return found if source[at:].lstrip() == "]" else []
 
 
 def peek_all(text: bytes) -> list[Envelope]:
