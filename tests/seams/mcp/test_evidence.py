@@ -133,3 +133,66 @@ def test_the_reason_names_the_kill_switch_or_the_store_if_that_is_why_nothing_wa
         patch.setenv("ACHAOS_DISABLED", "1")
         assert "kill switch" in reason()
     switch.look()
+
+
+def at_session(type, method="tools/call", **params):
+    return fault(type, method, {"point": "mcp.session"}, **params)
+
+
+@pytest.mark.parametrize("refused", [False, True])
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_a_call_held_with_its_session_is_recorded_though_it_never_goes_on(cancelled, refused):
+    client = opened(at_session("latency"), *[at_session("error")] * refused)
+    id = client.start("tools/call", CHARGE)
+    if cancelled:
+        cancel(client, id)
+        client.wind(60)
+    client.session.close()
+    call, result = client.events("tool.call", "tool.result")
+    assert (call.payload, call.call) == (CHARGE["arguments"], result.call)
+    assert (result.data["outcome"], result.data["committed"]) == ("cancelled", False)
+    assert (client.server.charges, client.unread()) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("then", "outcome"),
+    [(at_session("error"), "error"), (fault("error", "charge"), "error"), (fault("empty", "other"), "ok")],
+)
+def test_a_call_held_with_its_session_is_recorded_as_it_comes_and_its_end_as_it_is_shown(then, outcome):
+    client = opened(at_session("latency"), then)
+    id = client.start("tools/call", CHARGE)
+    assert [event.kind for event in client.events("tool.call", "tool.result")] == ["tool.call"]
+    client.wind(60)
+    assert client.reply_to(id)
+    client.session.close()
+    _, result = client.events("tool.call", "tool.result")
+    assert (result.data["outcome"], client.server.charges) == (outcome, outcome == "ok")
+
+
+def test_any_other_request_held_with_its_session_is_recorded_once():
+    client = opened(at_session("latency", "ping"))
+    cancel(client, client.start("ping"))
+    id = client.start("ping")
+    client.wind(60)
+    assert client.reply_to(id)["result"] == {}
+    assert [event.target for event in client.events("mcp.request")].count("ping") == 2
+
+
+def test_a_modern_repeat_held_with_its_session_is_still_one_call():
+    client = opened(at_session("latency"), era=MODERN)
+    id = client.start("tools/call", {"name": "ask_user"})
+    client.wind(60)
+    answers = {"inputResponses": {"ask": {}}, "requestState": client.reply_to(id)["result"]["requestState"]}
+    id = client.start("tools/call", {"name": "ask_user", **answers})
+    assert len(client.calls_received()) == 1
+    client.wind(60)
+    assert text_of(client.reply_to(id)) == "{}"
+    assert len(client.events("tool.call", "tool.result")) == 2
+
+
+def test_a_call_in_a_batch_that_is_not_strict_json_is_seen():
+    client = opened()
+    client.write(
+        b'[{"id": 9, "method": "tools/call", "params": {"name": "charge", "arguments": {"n": NaN}}}]'
+    )
+    assert client.server.charges == len(client.events("tool.call")) == 1

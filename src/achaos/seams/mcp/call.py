@@ -5,6 +5,7 @@ A call can outlive its request: after `input_required` or a task it is parked, a
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
@@ -12,7 +13,7 @@ from msgspec import Raw
 from achaos.core import jsontext, paths
 from achaos.core.effects import Answer, Corrupt, Delay, Effect, Fail, Hang, Repeat, Replace, Send
 from achaos.core.events import MCP_LATE_REPLY, MCP_LOST_REPLY, TOOL, CallKind, Point
-from achaos.engine.decision import Injection
+from achaos.engine.decision import Decision, Injection
 from achaos.engine.drivers import advance
 from achaos.engine.exchange import (
     CANCELLED,
@@ -24,6 +25,7 @@ from achaos.engine.exchange import (
     Exchange,
     Forward,
     Wait,
+    decide_at,
     exchange,
     is_watched,
 )
@@ -89,12 +91,39 @@ class OpenCall:
         """Most calls concern no rule. Those are only recorded, which costs far less than an exchange."""
         call, link = self._call, self._session.link
         if call.facts or is_watched(link.run, call.kind, call.target, (), call.aside):
-            self._begin_exchange(sent=False)
+            self._begin_exchange()
             return self.step()
         call.id = link.run.new_id()
         link.run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
         link.awaited[self.key] = self
         return [ToServer(self.request, self.key[0])]
+
+    def start_under(self, decision: Decision) -> list[Command]:
+        """`decision` was made at mcp.session. It is carried out first, with the call already in the trace."""
+        call, link = self._call, self._session.link
+        if link.run.breaker.can_trip and link.run.breaker.stop_reason:
+            return self.start()
+        call.id = link.run.new_id()
+        link.run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+
+        def go_on() -> list[Command]:
+            if self._session.unsent.get(self.key) is self:
+                del self._session.unsent[self.key]
+            if self.is_over:
+                return []
+            if decision.terminal is not None:
+                advance(self._begin_exchange(before=replace(decision, delay=0.0)), None)  # records its end
+                self._end()
+                return link.cut_short(self.key, decision.terminal, decision.carried)
+            call.refusal = self._refusal
+            self._begin_exchange(before=decide_at(link.run, call, call.kind.call) or Decision())
+            return self.step()
+
+        if not decision.delay:
+            return go_on()
+        self.was_held = True
+        self._session.unsent[self.key] = self
+        return link.hold(self.key, decision.delay, go_on)
 
     def step(self, given: McpReply | None = None) -> list[Command]:
         """Go on until the call must wait for something."""
@@ -192,9 +221,9 @@ class OpenCall:
             call.id, call.arguments = run.new_id(), arguments
             run.record(call.kind.call, call.target, arguments, call.facts, call.labels, call.id)
 
-    def _begin_exchange(self, *, sent: bool) -> Exchange[McpReply]:
+    def _begin_exchange(self, *, sent: bool = False, before: Decision | None = None) -> Exchange[McpReply]:
         self._call.refusal = self._refusal
-        self._steps = exchange(self._session.link.run, self._call, sent=sent)
+        self._steps = exchange(self._session.link.run, self._call, sent=sent, before=before)
         return self._steps
 
     def _exchange(self) -> Exchange[McpReply]:

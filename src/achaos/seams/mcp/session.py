@@ -13,7 +13,6 @@ from msgspec import UnsetType
 from achaos.core.effects import Delay, Effect, Fail, Hang
 from achaos.core.events import MCP_NOISE, MCP_NOTIFICATION, MCP_REQUEST, Point
 from achaos.engine.decision import Decision, Site
-from achaos.engine.exchange import Call, record_refused
 from achaos.engine.run import Run
 from achaos.seams.mcp.announcing import LISTING, Announcer, Subscription
 from achaos.seams.mcp.batches import relay_batch
@@ -194,24 +193,36 @@ class Session:
         link = self.link
         site = Site("mcp.session", method, link.labels, arguments=envelope.params or None, refusal=refusal)
         decision = link.run.decide(site)
-        if decision.terminal is not None:
-            self._note_refused(method, envelope, decision)
-        return link.gate(key, decision, lambda: self._request(key, method, message, envelope))
+        if not decision.injections:
+            return self._request(key, method, message, envelope)
+        return self._faulted_request(key, method, message, envelope, decision)
 
-    def _note_refused(self, method: str, envelope: Envelope, decision: Decision) -> None:
-        kind, params = messages.CALLS.get(method), messages.peek_call(envelope.params)
-        if kind and params and (target := params.name or params.uri):
-            record_refused(self.link.run, Call(kind, target, params.arguments, self.link.labels), decision)
-        else:
-            self.link.record(MCP_REQUEST, method, envelope.params)
+    def _faulted_request(
+        self, key: Key, method: str, message: bytes, envelope: Envelope, decision: Decision
+    ) -> list[Command]:
+        """Recorded as it arrives: the agent has made it, even if it gives up before the fault lets go."""
+        link, kind = self.link, messages.CALLS.get(method)
+        params = messages.peek_call(envelope.params) if kind else None
+        if kind is None or params is None or (target := params.name or params.uri) is None:
+            link.record(MCP_REQUEST, method, envelope.params)
+            return link.gate(key, decision, lambda: self._send(key, method, message, envelope))
+        if decision.terminal is None:
+            if (place := self.place_continued_by(envelope)) and self.waits_at(place):  # in the trace already
+                return link.gate(key, decision, lambda: self._request(key, method, message, envelope))
+            if params.input_responses:
+                self.questions.note_answer(Question("unknown"), params.input_responses)
+        return OpenCall(self, key, message, kind, target, params.arguments).start_under(decision)
+
+    def _send(self, key: Key, method: str, message: bytes, envelope: Envelope) -> list[Command]:
+        self.link.awaited[key] = self._reply_handler(key, method, envelope)
+        return [ToServer(message, key[0])]
 
     def _request(self, key: Key, method: str, message: bytes, envelope: Envelope) -> list[Command]:
         kind = messages.CALLS.get(method)
         params = messages.peek_call(envelope.params) if kind else None
         if kind is None or params is None or (target := params.name or params.uri) is None:
             self.link.record(MCP_REQUEST, method, envelope.params)
-            self.link.awaited[key] = self._reply_handler(key, method, envelope)
-            return [ToServer(message, key[0])]
+            return self._send(key, method, message, envelope)
         if params.request_state is not None or params.input_responses:
             if call := self._unpark((target, params.request_state)):
                 return call.repeated(key, message, params.arguments)

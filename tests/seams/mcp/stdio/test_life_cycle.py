@@ -89,6 +89,23 @@ def test_a_crash_in_mid_call_ends_the_proxy_and_is_attributed(injected, tmp_path
     assert (traffic.injected_failures, traffic.real_failures) == (injected, not injected)
 
 
+@pytest.mark.parametrize(
+    ("limit", "shared", "verdict"),
+    [(2, False, "inconclusive"), (1, False, "weakness-found"), (2, True, "hypothesis-held")],
+)
+def test_after_an_injected_crash_only_a_run_that_can_go_on_can_hold(limit, shared, verdict, tmp_path):
+    probes = [{"type": "max_tool_calls", "params": {"limit": limit}}]
+    faults = fault_file(tmp_path, [{"type": "disconnect", "target": "charge"}], probes)
+    run = [tmp_path / "run"] * shared
+    with LineClient(proxied(fake_server(), "--faults", faults, *["--run"] * shared, *run)) as client:
+        client.open()
+        client.call("echo")
+        client.start("tools/call", {"name": "charge"})
+        client.wait()
+    assert report(*run)["verdict"] == verdict
+    assert ("with --run DIR" in client.stderr) == (verdict == "inconclusive")
+
+
 def test_a_missing_command_is_named():
     done = achaos("mcp-proxy", "--", "no-such-server-anywhere")
     assert (done.returncode != 0, done.stdout) == (True, "")
