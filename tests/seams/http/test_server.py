@@ -150,3 +150,9 @@ def test_a_signal_ends_the_server_cleanly_with_a_stream_open(number):
         server.process.send_signal(number)
         assert server.process.wait(PATIENCE) == 0
         assert server.stderr == f"achaos: test listening on {server.url}\n"
+
+
+@pytest.mark.parametrize(("size", "status"), [(1900, 200), (2000, 431)])
+def test_headers_may_come_close_to_their_limit(url, size, status):
+    request = HEAD % b"/" + b"connection: close\r\nx: " + b"y" * size + b"\r\n\r\n"
+    assert exchange_bytes(url, request).startswith(b"HTTP/1.1 %d " % status)

@@ -1,4 +1,5 @@
 import json
+import socket
 import ssl
 
 import pytest
@@ -21,8 +22,8 @@ async def handle(exchange):
     _, kind, argument = (*exchange.path.split("/", 2), "")[:3]
     if kind == "redirect":
         await exchange.respond(int(argument), [(b"location", exchange.query.encode())])
-    elif kind == "loop":
-        await exchange.respond(307, [(b"location", b"/loop")])
+    elif kind == "hops" and int(argument):
+        await exchange.respond(307, [(b"location", b"/hops/%d" % (int(argument) - 1))])
     elif kind == "coded":
         compress = COMPRESSORS.get(argument, bytes)
         await exchange.respond(200, [(b"content-encoding", argument.encode())], compress(b"plain" * 1000))
@@ -99,8 +100,21 @@ async def test_other_redirects_are_errors(url):
         async with Upstream(url) as upstream:
             with pytest.raises(UpstreamError, match=f"redirected to {elsewhere}"):
                 await seen_by(upstream, upstream.at("/redirect/307", elsewhere))
+            assert (await seen_by(upstream, upstream.at("/hops/5")))["body"] == "hello"
             with pytest.raises(UpstreamError, match="more than 5 times"):
-                await seen_by(upstream, upstream.at("/loop"))
+                await seen_by(upstream, upstream.at("/hops/6"))
+
+
+async def test_an_upstream_that_accepts_no_connection_is_given_up(monkeypatch):
+    monkeypatch.setattr("achaos.seams.http.upstream._CONNECT_SECONDS", 0.1)
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as listener,
+        socket.create_connection(listener.getsockname()),  # fills its queue
+    ):
+        async with Upstream(f"http://127.0.0.1:{listener.getsockname()[1]}") as upstream:
+            with pytest.raises(UpstreamError, match="accepted no connection within") as caught:
+                await seen_by(upstream, upstream.url)
+    assert not caught.value.was_sent
 
 
 @pytest.mark.parametrize("coding", COMPRESSORS)

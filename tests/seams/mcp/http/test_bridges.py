@@ -1,6 +1,7 @@
 """An HTTP client with a stdio server, a stdio client with an HTTP server, and the command line of both."""
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -92,6 +93,26 @@ def test_the_number_of_processes_is_limited(monkeypatch):
         assert idle.last.status_code == 404
         with busy.listening():
             assert "ACHAOS_MAX_SERVERS" in idle.request("initialize")["error"]["message"]
+
+
+@pytest.mark.parametrize("left", [0, 1])
+def test_a_server_for_which_no_thread_is_left_is_refused_and_the_others_go_on(left, monkeypatch):
+    start, spare = threading.Thread.start, iter(range(left))
+
+    def start_if_any_is_left(thread):
+        if next(spare, None) is None:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    with (
+        proxy_to(fake_server()) as proxied,
+        HttpClient(proxied.url) as client,
+        monkeypatch.context() as patch,
+    ):
+        patch.setattr(threading.Thread, "start", start_if_any_is_left)
+        assert "run out of threads" in client.request("initialize")["error"]["message"]
+        assert "result" in client.call("echo")
+        assert "exited with code 3" in client.call("crash")["error"]["message"]
 
 
 def test_a_stdio_client_outlives_its_session_and_ends_the_new_one(tmp_path):

@@ -28,7 +28,7 @@ async def relay(backend: HttpServer) -> int:
             await server.send(line)
 
     async def serve_input() -> None:
-        await read_lines(0, take)
+        await read_lines(0, take).wait()
         await server.finish()
 
     with stop_signals() as stopped:

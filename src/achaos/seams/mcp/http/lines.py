@@ -16,6 +16,7 @@ class LineWriter:
     def __init__(self, descriptor: int) -> None:
         self._outlet = Outlet(descriptor)
         self._thread = ThreadPoolExecutor(1, "achaos-lines")
+        self._thread.submit(int)  # starts it, so that a lack of threads shows here
 
     def write(self, message: bytes) -> "asyncio.Future[bool]":
         """Lines leave in the order of these calls. The result is False if the reader has gone."""
@@ -28,8 +29,8 @@ class LineWriter:
         self._thread.submit(self._outlet.close)
 
 
-async def read_lines(descriptor: int, take: Callable[[bytes | Oversized], Awaitable[None]]) -> None:
-    """Until the end of the input. Nothing more is read while `take` waits."""
+def read_lines(descriptor: int, take: Callable[[bytes | Oversized], Awaitable[None]]) -> asyncio.Event:
+    """Starts at once; the event is set at the end of the input. Nothing more is read while `take` waits."""
     loop, splitter = asyncio.get_running_loop(), LineSplitter(message_limit())
     ended = asyncio.Event()
 
@@ -50,4 +51,4 @@ async def read_lines(descriptor: int, take: Callable[[bytes | Oversized], Awaita
                 loop.call_soon_threadsafe(ended.set)
 
     threading.Thread(target=pump, name="achaos-lines", daemon=True).start()
-    await ended.wait()
+    return ended

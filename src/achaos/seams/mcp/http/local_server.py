@@ -6,11 +6,11 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from achaos.core import jsontext, paths
 from achaos.core.limits import message_limit
-from achaos.engine.system import ProcessTree
+from achaos.engine.system import CannotStart, ProcessTree
 from achaos.seams.http.upstream import UpstreamError
 from achaos.seams.mcp.http.inbox import QUEUED_MESSAGES, Inbox
 from achaos.seams.mcp.http.lines import LineWriter, read_lines
@@ -18,6 +18,8 @@ from achaos.wire import jsonrpc
 from achaos.wire.jsonrpc import Id
 from achaos.wire.lines import Oversized
 from achaos.wire.mcp.messages import SUBSCRIPTION_KEY, member
+
+T = TypeVar("T")
 
 _FIRST_SPARE_ID = 1 << 30
 _TOKEN = ("params", "_meta", "progressToken")
@@ -43,8 +45,13 @@ class LocalServer:
         self._unsent: deque[bytes] = deque(maxlen=QUEUED_MESSAGES)
         self._spare_ids = itertools.count(_FIRST_SPARE_ID)
         assert self._tree.process.stdin and self._tree.process.stdout
-        self._input = LineWriter(self._tree.process.stdin.fileno())
-        self.lifetime = asyncio.create_task(self._live(self._tree.process.stdout.fileno()))
+        try:
+            self._input = LineWriter(self._tree.process.stdin.fileno())
+            ended = read_lines(self._tree.process.stdout.fileno(), self._sort)
+        except RuntimeError as error:
+            self._tree.stop(0)
+            raise CannotStart(command[0], OSError(0, "the proxy has run out of threads or memory")) from error
+        self.lifetime = asyncio.create_task(self._live(ended))
 
     @property
     def is_idle(self) -> bool:
@@ -74,14 +81,14 @@ class LocalServer:
         if not self.is_stopping:
             self.is_stopping = True
             self._input.close()
-            await asyncio.to_thread(self._tree.wait, 0.2)
-            await asyncio.to_thread(self._tree.stop)
+            await _aside(lambda: self._tree.wait(0.2))
+            await _aside(self._tree.stop)
 
-    async def _live(self, output: int) -> None:
-        await read_lines(output, self._sort)
+    async def _live(self, ended: asyncio.Event) -> None:
+        await ended.wait()
         unanswered, was_stopped = len(self._requests), self.is_stopping
         await self.stop()
-        code = await asyncio.to_thread(self._tree.stop)
+        code = await _aside(self._tree.stop)
         self._on_exit(self, None if was_stopped else code, unanswered)
         for inbox in self._requests.values():
             inbox.end(UpstreamError(f"The server exited with code {code}."))
@@ -158,6 +165,13 @@ class LocalServer:
             return waiting[0] if len(waiting) == 1 and not method.endswith(_OF_NO_REQUEST) else None
         choices = waiting + self._streams if method.endswith(_OF_NO_REQUEST) else self._streams + waiting
         return choices[-1] if choices else None
+
+
+async def _aside(work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.to_thread(work)
+    except RuntimeError:  # no thread is left, and ending a server is what frees some
+        return work()
 
 
 def _restored(message: bytes, place: paths.Path, ours: Id, spellings: dict[Id, Id]) -> bytes:

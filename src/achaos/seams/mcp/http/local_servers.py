@@ -119,7 +119,7 @@ class LocalServers:
         try:
             server, self._spare = self._spare or self._spawn(), None
         except CannotStart as error:
-            raise UpstreamError(str(error)) from error
+            raise UpstreamError(str(error), was_sent=False) from error
         self._sessions[session_id] = server
         return server
 
