@@ -49,3 +49,15 @@ def test_any_text_is_a_path(text):
 
 def test_a_very_long_path_does_not_stall():
     assert paths.get({"b": 1}, paths.split("a." * 400_000)) is paths.MISSING
+
+
+@pytest.mark.parametrize(
+    ("value", "old", "new", "expected"),
+    [
+        ({"a.b": 1}, "a.b", "c", {"c": 1}),
+        ({"a.b": 1}, "a.b", "a.c", {"a": {"c": 1}}),
+        ({"a": [1]}, "a.-1", "a.0", {"a": [1]}),
+    ],
+)
+def test_a_renamed_value_is_there_once_however_its_path_is_spelled(value, old, new, expected):
+    assert paths.rename(value, paths.split(old), paths.split(new)) == expected

@@ -65,12 +65,23 @@ def put(value: Any, path: Path, new: Any) -> Any:
     return copy
 
 
+def _resolved(value: Any, path: Path) -> Path:
+    """Its one true spelling, as far as it exists: a dotted key is one step, and an index counts from the start."""
+    if isinstance(value, dict) and path:
+        step, *rest = _with_dotted_key(value, path)
+        return (step, *_resolved(value.get(step), tuple(rest)))
+    if isinstance(value, list) and path and (index := _index(value, path[0])) is not None:
+        return (index % len(value), *_resolved(value[index], path[1:]))
+    return path
+
+
 def rename(value: Any, old: Path, new: Path) -> Any:
     """Move a value. A bare new name keeps it beside its old siblings."""
     moved = get(value, old)
     if moved is MISSING:
         return value
-    destination = (*old[:-1], *new) if len(new) == 1 else new
+    old = _resolved(value, old)
+    destination = _resolved(value, (*old[:-1], *new) if len(new) == 1 else new)
     if destination == old:
         return value
     placed = put(value, destination, moved)
