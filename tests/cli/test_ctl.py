@@ -105,3 +105,13 @@ def test_the_control_api_is_refused_off_loopback_without_consent_and_a_token():
     assert (
         "ACHAOS_CONTROL_TOKEN" in achaos(*arguments, "--allow-remote", "--", *fake_server(), expect=2).stderr
     )
+
+
+def test_a_file_that_takes_a_run_past_its_last_rule_says_how_far_it_got(tmp_path):
+    many = fault_file(tmp_path, [{"type": "error", "id": f"r{n}", "target": "x"} for n in range(999)])
+    more = fault_file(tmp_path, [FAILING, {"type": "latency"}], name="more.json")
+    with stdio_proxy("one", "--faults", many) as client:
+        client.open()
+        said = achaos("ctl", "add", more, expect=2).stderr
+        assert "Only 1 of 2 rules went in. A run takes at most 1,000 rules." in said
+        assert fails(client)

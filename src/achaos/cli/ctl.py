@@ -162,10 +162,14 @@ def _send(found: Found, commands: list[Any], as_json: bool) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     def send_all(controls: "Controls") -> "RunStatus | UserError":
-        try:
-            return [controls.send(command) for command in commands][-1]
-        except UserError as error:
-            return error
+        for done, command in enumerate(commands):
+            try:
+                status = controls.send(command)
+            except UserError as error:
+                return (
+                    UserError(f"Only {done:,} of {len(commands):,} rules went in. {error}") if done else error
+                )
+        return status
 
     with ThreadPoolExecutor(len(found)) as pool:
         answers = list(pool.map(send_all, (controls for controls, _ in found)))

@@ -1,6 +1,7 @@
 """Reading a stored file, however it was saved since."""
 
 import json
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,19 @@ from achaos.core.errors import UserError
 from achaos.core.limits import spelled
 
 
+def read_bytes(path: str | Path, most: int) -> bytes:
+    """The whole file, or enough of it to show that it is larger than `most`. Raises OSError."""
+    stored = BytesIO()  # in pieces, since one read would set aside all of `most`
+    with open(path, "rb") as file:
+        while stored.tell() <= most and (piece := file.read(1 << 20)):
+            stored.write(piece)
+    return stored.getvalue()
+
+
 def read_text(path: Path, most: int, variable: str) -> str:
     """In UTF-8, -16 or -32, without its BOM. `variable` is the one that sets `most`."""
     try:
-        with open(path, "rb") as file:
-            stored = bytearray()  # in pieces, since one read would set aside all of `most`
-            while len(stored) <= most and (piece := file.read(1 << 20)):
-                stored += piece
+        stored = read_bytes(path, most)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if len(stored) > most:

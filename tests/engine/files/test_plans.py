@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from achaos.engine.files import FAULT_FILE, FileError, interpret, load_plan, parse, parse_fault
 from achaos.engine.files.reference import fault_entries, probe_entries
 from achaos.faults.trigger import Trigger
+from tests.support.cli import fault_file
 
 CLEAN = """\
 faults:
@@ -154,6 +155,7 @@ probes:
         ("f.yaml", "faults: [{type: latency, probability: yes}]", "Expected a number, not true."),
         ("f.yaml", "faults: [{type: latency, when: {matches: '('}}]", "is not a regular expression"),
         ("f.yaml", "kind: McpProxy\nfaults: []", "f.yaml:2: faults: This belongs under `spec`."),
+        ("f.yaml", "kind: 1\nspec: {faults: [error]}", "f.yaml:1: kind: '1' is not a kind"),
         ("f.yaml", "kind: Experiment\nspec: {}", "The kinds here are McpProxy and Faults."),
         ("f.yaml", "kind: Faults\napiVersion: agentic-chaos/v2", "f.yaml:2: apiVersion:"),
         ("f.yaml", "faults: [{type: error, id: first, after: {fault: frist}}]", "Did you mean 'first'?"),
@@ -215,3 +217,10 @@ def test_any_entry_is_accepted_or_explained(data):
     loaded = interpret(document, [FAULT_FILE])
     assert loaded or document.problems
     assert all(problem.place[:2] == (section, 0) for problem in document.problems)
+
+
+def test_the_number_of_profiles_is_limited(tmp_path):
+    profiles = {f"p{n}": {"faults": [{"type": "error"}]} for n in range(100)}
+    assert load_plan([fault_file(tmp_path, [], profiles=profiles)], "p99").faults
+    with pytest.raises(FileError, match=r"profiles: Give at most 100\.$"):
+        load_plan([fault_file(tmp_path, [], profiles={**profiles, "more": {}})], "p99")

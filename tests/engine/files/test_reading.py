@@ -132,6 +132,38 @@ def test_nesting_up_to_the_limit_is_read(origin):
     assert parse(text, origin).value == json.loads(text)
 
 
+@pytest.mark.parametrize(
+    ("origin", "form"), [("f.yaml", "a: {}"), ("f.json", '{{"a": {}}}'), ("f.toml", "a = {}")]
+)
+def test_every_format_counts_its_depth_alike(origin, form, monkeypatch):
+    monkeypatch.setenv("ACHAOS_MAX_FILE_DEPTH", "3")
+    assert parse(form.format("[[1]]"), origin).value == {"a": [[1]]}
+    assert "more than 3 deep" in refusal(form.format("[[[]]]"), origin)
+
+
+def test_the_limit_that_json_has_of_its_own_is_not_blamed_on_the_variable(monkeypatch):
+    monkeypatch.setenv("ACHAOS_MAX_FILE_DEPTH", "200")
+    assert refusal("[" * 129, "f.json") == "f.json:1: This JSON is nested more than 128 deep."
+
+
+def test_aliases_may_expand_up_to_the_limit(monkeypatch):
+    text = f"a: &a {'x' * 84}\nb: [*a, *a]"
+    monkeypatch.setenv("ACHAOS_MAX_FILE_EXPANSION", "200")
+    assert parse(text, "f.yaml").value["b"] == ["x" * 84] * 2
+    monkeypatch.setenv("ACHAOS_MAX_FILE_EXPANSION", "199")
+    assert "more than 199 bytes" in refusal(text, "f.yaml")
+
+
+def test_a_file_may_fill_its_limit_and_a_high_one_takes_no_memory(tmp_path, monkeypatch):
+    (path := tmp_path / "f.yaml").write_text("a: 1")
+    for most in ("4", "999999GiB"):
+        monkeypatch.setenv("ACHAOS_MAX_FILE", most)
+        assert read(path).value == {"a": 1}
+    monkeypatch.setenv("ACHAOS_MAX_FILE", "3")
+    with pytest.raises(FileError, match="larger than 3 bytes"):
+        read(path)
+
+
 def test_alias_expansion_is_bounded():
     levels = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20))
     assert "Aliases expand to more than 4 MiB" in refusal(f"a0: &a0 x\n{levels}", "f.yaml")

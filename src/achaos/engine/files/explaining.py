@@ -122,6 +122,8 @@ def _sentence(detail: ErrorDetails, model: type[BaseModel] | None) -> str:
         return f"{shown(given)} is not a choice here.{hint or ' Use ' + context['expected'] + '.'}"
     if kind == "too_short":
         return f"Give at least {context['min_length']}."
+    if kind == "too_long":
+        return f"Give at most {context['max_length']:,}."
     family, _, trouble = kind.partition("_")
     if family in _EXPECTED and trouble in ("type", "parsing", "from_float"):
         return f"Expected {_EXPECTED[family]}, not {shown(given)}.{_type_hint(family, given)}"

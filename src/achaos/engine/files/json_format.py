@@ -36,8 +36,8 @@ def fill(document: Document, text: str) -> None:
         root = jsonc.parse(text, "")
     except UserError as error:
         _origin, line, column, problem = str(error).split(":", 3)
-        message = (
-            limits.DEPTH.message if "nested" in problem else f"Not valid JSON at column {column}:{problem}."
-        )
-        document.give_up(message, int(line))
+        if "nested" not in problem:
+            document.give_up(f"Not valid JSON at column {column}:{problem}.", int(line))
+        can_move = most_depth < jsonc.MAX_DEPTH
+        document.give_up(limits.DEPTH.message if can_move else f"This JSON is{problem}.", int(line))
     document.value = value_of(root, ())

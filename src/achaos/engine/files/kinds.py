@@ -131,8 +131,9 @@ def _envelope(document: Document, top: dict[str, Any], kind: Kind[Any] | None) -
 
 def _named_kind(document: Document, kinds: Sequence[Kind[Spec]]) -> Kind[Spec] | None:
     given = document.value.get("kind")
-    if not isinstance(given, str):
-        return None
+    if isinstance(given, bool) or not isinstance(given, str | int | float):
+        return None  # the envelope reports these; a number it takes for text
+    given = str(given)
     by_name = {name: kind for kind in kinds for name in kind.names}
     for name, kind in by_name.items():
         if name.lower() == plain_name(given).replace("_", ""):

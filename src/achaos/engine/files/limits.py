@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from achaos.core.limits import MIB, size_limit, spelled
+from achaos.core.limits import MIB, number_limit, size_limit, spelled
 
 
 class Limit(NamedTuple):
@@ -11,10 +11,11 @@ class Limit(NamedTuple):
     default: int
     complaint: str
     spell: Callable[[int], str] = spelled
+    read: Callable[[str, int], int] = size_limit
 
     @property
     def value(self) -> int:
-        return size_limit(self.variable, self.default)
+        return self.read(self.variable, self.default)
 
     @property
     def message(self) -> str:
@@ -22,5 +23,5 @@ class Limit(NamedTuple):
 
 
 BYTES = Limit("ACHAOS_MAX_FILE", MIB, "The file is larger than {}.")
-DEPTH = Limit("ACHAOS_MAX_FILE_DEPTH", 64, "This is nested more than {} deep.", str)
+DEPTH = Limit("ACHAOS_MAX_FILE_DEPTH", 64, "This is nested more than {} deep.", str, number_limit)
 EXPANSION = Limit("ACHAOS_MAX_FILE_EXPANSION", 4 * MIB, "Aliases expand to more than {}.")

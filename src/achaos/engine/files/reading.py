@@ -5,6 +5,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 
+from achaos.core.documents import read_bytes
 from achaos.engine.files import limits
 from achaos.engine.files.document import Document, FileError, Problem
 
@@ -22,8 +23,7 @@ def read(path: str | Path) -> Document:
     """Raises FileError if it cannot be parsed. Lesser problems wait in the document's `problems`."""
     most = limits.BYTES.value
     try:
-        with open(path, "rb") as file:
-            stored = file.read(most + 1)
+        stored = read_bytes(path, most)
     except (OSError, ValueError) as error:
         Document(str(path)).give_up(f"Cannot read it: {getattr(error, 'strerror', error)}.")
     return parse(stored, str(path))

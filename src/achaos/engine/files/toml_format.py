@@ -99,6 +99,8 @@ class _Scan:
             self._next()
 
     def _container(self, place: Place, is_array: bool) -> None:
+        if len(place) >= self.most_depth:
+            self.document.give_up(limits.DEPTH.message, self.line)
         index = 0
         while self._next() not in ("", "]", "}"):
             if self.token in ("\n", ","):

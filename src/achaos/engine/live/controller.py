@@ -102,7 +102,7 @@ def _addition(spec: dict[str, Any] | None, known: list[str]) -> Command:
     fault = fault_sent(spec)
     trigger = fault.trigger
     if len(known) >= _MOST_RULES:
-        raise UserError(f"A run takes at most {_MOST_RULES} rules. Remove one first.")
+        raise UserError(f"A run takes at most {_MOST_RULES:,} rules. Remove one first.")
     if trigger.id in known:
         raise UserError(f"The id {trigger.id!r} is taken. Remove that rule, or choose another id.")
     if trigger.after is not None and trigger.after.fault not in known:
