@@ -37,6 +37,20 @@ def as_written(path):
     return load(path, *known_kinds())
 
 
+WRAPPED = {
+    "wrapped-client.json": {"shop": {"command": "node", "args": ["shop.js"]}},
+    "wrapped-shapes.json": {
+        "args": {"command": "node", "args": ["shop.js"]},
+        "command": {"command": "shop"},
+        "url": {"type": "http", "url": "https://shop.invalid/mcp", "headers": {"X-Key": "${input:key}"}},
+        "serverUrl": {"serverUrl": "https://shop.invalid/mcp"},
+        "httpUrl": {
+            "httpUrl": "https://shop.invalid/mcp",
+            "headers": {"X-Key": "${input:key}"},
+            "env": {"A": "b"},
+        },
+    },
+}
 WRITTEN = {
     "faults.yaml": "2 faults, 1 probe",
     "experiment.yaml": "1 fault, 1 probe",
@@ -91,7 +105,7 @@ def test_every_sample_is_tested_and_names_no_folder_of_a_machine():
     files = [
         path for path in SAMPLES.rglob("*") if path.is_file() and path.suffix not in (".md", ".py", ".pyc")
     ]
-    assert {path.relative_to(SAMPLES).as_posix() for path in files} == {*READERS, "wrapped-client.json"}
+    assert {path.relative_to(SAMPLES).as_posix() for path in files} == {*READERS, *WRAPPED}
     assert [path.name for path in files if re.search(rb'["\s]/\w+/', path.read_bytes())] == []
 
 
@@ -135,10 +149,18 @@ def test_a_workflow_goes_on_from_its_progress():
     assert [step["resumed"] for step in steps] == [True, False, False, False]
 
 
-def test_a_wrapped_config_still_unwraps():
-    achaos("unwrap", "wrapped-client.json", expect=0)
-    servers = json.loads(Path("wrapped-client.json").read_bytes())["mcpServers"]
-    assert servers == {"shop": {"command": "node", "args": ["shop.js"]}}
+@pytest.mark.parametrize("name", WRAPPED)
+def test_a_wrapped_config_still_unwraps(name):
+    achaos("unwrap", name, expect=0)
+    assert json.loads(Path(name).read_bytes())["mcpServers"] == WRAPPED[name]
+
+
+@pytest.mark.parametrize("command", ["wrap", "unwrap"])
+def test_a_config_wrapped_in_a_newer_shape_is_left_whole(command):
+    path = Path("wrapped-client.json")
+    path.write_text(text := path.read_text("utf-8").replace("--wrapped=args", "--wrapped=args2"), "utf-8")
+    assert "newer achaos" in achaos(command, path, expect=2).stderr
+    assert path.read_text("utf-8") == text
 
 
 @pytest.mark.parametrize("name", READERS)

@@ -1,4 +1,5 @@
 import json
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -64,3 +65,31 @@ def test_errors_name_the_place(text, message):
 
 def test_a_number_of_any_length_has_a_value():
     assert jsonc.parse(f"[{'9' * 5000}]").value == [float("inf")]
+
+
+def outcome(text, large):
+    with mock.patch.object(jsonc, "_LARGE", large):
+        try:
+            return spans(jsonc.parse(text))
+        except UserError as error:
+            return str(error)
+
+
+def spans(node):
+    return node.kind, node.name, node.start, node.end, node.comma, list(map(spans, node.children))
+
+
+@given(VALUES.flatmap(spelled), st.integers(0, 60), st.sampled_from(["", *'{}[]",:/1']))
+def test_a_large_text_is_read_as_a_small_one_is(text, at, slip):
+    for each in (text, text[:at] + slip + text[at + 1 :]):
+        assert outcome(each, large=0) == outcome(each, large=len(each))
+
+
+@pytest.mark.parametrize("large", [0, 1 << 20])
+def test_the_depth_is_limited(large):
+    assert outcome("[" * 128 + "]" * 128, large)[0] == "array"
+    assert "nested more than 128 deep" in outcome("[" * 129 + "]" * 129, large)
+
+
+def test_what_is_quoted_can_be_saved():
+    assert json.loads(jsonc.quote("é\ud800").encode()) == "é\ud800"

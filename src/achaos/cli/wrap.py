@@ -69,9 +69,7 @@ def unwrap(config: Config, servers: Servers = None, only_show: OnlyShow = False)
     if change.changed and not only_show:
         print(printable(f"Unwrapped {listing(change.changed)}. Restart the client."))
     if change.left_alone:
-        raise UserError(
-            f"{config}: {listing(name for name, _ in change.left_alone)} must be unwrapped by hand."
-        )
+        raise UserError(f"{config}: {listing(name for name, _ in change.left_alone)} could not be unwrapped.")
     if not change.changed:
         print("Not wrapped; nothing changed.")
 

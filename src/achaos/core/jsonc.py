@@ -6,6 +6,7 @@ An edit returns new text and touches nothing else. `remove` undoes `insert_befor
 import json
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal, NoReturn
 
 from achaos.core.errors import UserError
@@ -16,6 +17,9 @@ _GAP = re.compile(r"(?:[\s\ufeff]++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _STRING = re.compile(r'"(?:[^"\\\r\n]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')
 _LITERAL = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?")
 _SPACE = re.compile(r"\s*")
+# A node takes a hundred times its text. So in a large text, low containers are only checked until they are wanted.
+_LARGE = 1 << 20
+_LOW = 4
 
 
 @dataclass(slots=True)
@@ -24,9 +28,18 @@ class Node:
     source: str = field(repr=False)
     start: int
     end: int
-    children: list["Node"] = field(default_factory=list)
+    _children: list["Node"] | None = None
     key: "Node | None" = None
     comma: int | None = None  # where the comma that follows it stands
+
+    @property
+    def children(self) -> list["Node"]:
+        if self._children is None:
+            is_container = self.kind in ("object", "array")
+            self._children = (
+                _Parser(self.source, "", self.start).container(1).children if is_container else []
+            )
+        return self._children
 
     @property
     def raw(self) -> str:
@@ -67,7 +80,8 @@ def rename(member: Node, name: str) -> str:
 
 
 def quote(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    """A lone surrogate is escaped, since no encoding can hold it."""
+    return json.dumps(text, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
 
 
 def insert_before(sibling: Node, raws: list[str]) -> str:
@@ -104,11 +118,22 @@ def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
     return found.end() if found else at
 
 
+@cache
+def _low_container() -> re.Pattern[str]:
+    """The parser's grammar, for an object or an array that is at most `_LOW` levels high."""
+    gap, string = _GAP.pattern, _STRING.pattern
+    value = scalar = f"{string}|{_LITERAL.pattern}"
+    for _ in range(_LOW):
+        item = rf"(?>{value}){gap}(?:,{gap}|(?=[\]}}]))"
+        value = rf"\{{{gap}(?:{string}{gap}:{gap}{item})*+\}}|\[{gap}(?:{item})*+\]|{scalar}"
+    return re.compile(value, re.DOTALL)
+
+
 class _Parser:
-    def __init__(self, text: str, origin: str) -> None:
+    def __init__(self, text: str, origin: str, at: int = 0) -> None:
         self.text = text
         self.origin = origin
-        self.at = 0
+        self.at = at
 
     def document(self) -> Node:
         root = self._value(depth=0)
@@ -123,7 +148,7 @@ class _Parser:
     def _value(self, depth: int) -> Node:
         first = self._peek()
         if first in ("{", "["):
-            return self._container(first, depth + 1)
+            return self._passed_over(depth) or self.container(depth + 1)
         if first == '"':
             return self._string()
         if not (found := _LITERAL.match(self.text, self.at)):
@@ -137,10 +162,18 @@ class _Parser:
         self.at = found.end()
         return Node("string", self.text, *found.span())
 
-    def _container(self, opener: str, depth: int) -> Node:
+    def _passed_over(self, depth: int) -> Node | None:
+        may_pass = len(self.text) > _LARGE and depth + _LOW <= MAX_DEPTH
+        if not (may_pass and (found := _low_container().match(self.text, self.at))):
+            return None
+        self.at = found.end()
+        return Node("object" if self.text[found.start()] == "{" else "array", self.text, *found.span())
+
+    def container(self, depth: int) -> Node:
+        opener = self.text[self.at]
         if depth > MAX_DEPTH:
             self._fail(f"nested more than {MAX_DEPTH} deep")
-        node = Node("object" if opener == "{" else "array", self.text, self.at, self.at)
+        node = Node("object" if opener == "{" else "array", self.text, self.at, self.at, [])
         closer = "}" if opener == "{" else "]"
         self.at += 1
         while self._peek() != closer:

@@ -1,5 +1,6 @@
 import json
 import os
+import tracemalloc
 
 import pytest
 
@@ -128,14 +129,43 @@ def test_what_the_client_wrote_meanwhile_is_not_overwritten(path):
     assert path.read_text() == "{}"
 
 
-@pytest.mark.parametrize("indent", [None, 1])
-def test_the_diff_shows_the_change_but_no_secret_and_no_escape(indent, path):
+@pytest.mark.parametrize(("indent", "padding"), [(None, 0), (1, 0), (1, 1 << 20)])
+def test_the_diff_shows_the_change_but_no_secret_and_no_escape(indent, padding, path):
     servers = {
         "a": {"command": "a", "args": ["--api-key", "dummy1Qx7"], "env": {"GITHUB_TOKEN": "dummy2Qx7"}},
         "b": {"url": "https://a.invalid/?token=dummy3Qx7", "headers": {"Authorization": "Bearer dummy4Qx7"}},
         "c": {"url": "https://a.invalid/", "headers": {"X-Api-Key": "d5Qx7", "Cookie": "id=dummy6Qx7"}},
     }
-    path.write_text("/*\x1b[2J*/" + json.dumps({"mcpServers": servers}, indent=indent))
+    path.write_text("/*\x1b[2J*/" + json.dumps({"mcpServers": servers}, indent=indent) + " " * padding)
     for change in (wrap(path), rewrite(path, entry.unwrap)):
         shown = "\n".join(diff_lines(change, "mcp.json"))
         assert "mcp-proxy" in shown and "Qx7" not in shown and "\x1b" not in shown
+
+
+def test_a_config_is_wrapped_only_if_it_could_be_read_again(path, monkeypatch):
+    def limit(size):
+        monkeypatch.setattr("achaos.integrations.clients.config.MAX_BYTES", size)
+
+    original = path.read_bytes()
+    wrap(path)
+    limit(size := path.stat().st_size)
+    rewrite(path, entry.unwrap)
+    wrap(path)
+    rewrite(path, entry.unwrap)
+    for most, said in ((size - 1, "would grow past"), (len(original) - 1, "larger than")):
+        limit(most)
+        with pytest.raises(UserError, match=said):
+            wrap(path)
+    assert path.read_bytes() == original
+
+
+def test_a_long_history_beside_the_servers_takes_little_memory(path):
+    project = {"history": [{"display": "hi", "pasted": {}}] * 40_000, "mcpServers": {"a": {"command": "a"}}}
+    path.write_text(json.dumps({"projects": {"/home/me": project}}, indent=1))
+    tracemalloc.start()
+    try:
+        shown = "\n".join(diff_lines(wrap(path), "mcp.json"))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert "mcp-proxy" in shown and peak < 10 * path.stat().st_size

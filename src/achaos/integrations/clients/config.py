@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from achaos.core import jsonc
+from achaos.core.documents import read_bytes
 from achaos.core.errors import UserError, did_you_mean
+from achaos.core.limits import MIB, spelled
 from achaos.integrations.clients.entry import LeftAlone
 
-MAX_BYTES = 64 * 2**20
+MAX_BYTES = 64 * MIB
 
 _TABLES = (
     ("mcpServers",),  # Claude Code, Claude Desktop, Cursor
@@ -31,6 +33,7 @@ class Change:
     before: str
     after: str
     changed: list[str] = field(default_factory=list)
+    entries: list[tuple[str, str]] = field(default_factory=list)  # of each that changed: before, after
     as_wanted: list[str] = field(default_factory=list)
     left_alone: list[tuple[str, str]] = field(default_factory=list)  # name, reason
 
@@ -61,14 +64,18 @@ class ClientConfig:
                 change.as_wanted.append(server.name)
             else:
                 change.changed.append(server.name)
+                change.entries.append((server.raw, edited))
                 pieces += [self.text[at : server.start], edited]
                 at = server.end
         change.after = "".join(pieces) + self.text[at:]
         return change
 
     def save(self, change: Change) -> None:
+        content = change.after.encode(self._encoding, self._errors)
+        if len(content) > MAX_BYTES:  # it could not be read again, to be unwrapped
+            raise UserError(f"{self.path}: it would grow past {spelled(MAX_BYTES)}. It is unchanged.")
         try:
-            self._replace_with(change.after.encode(self._encoding, self._errors))
+            self._replace_with(content)
         except OSError as error:
             raise UserError(f"{self.path}: cannot save it: {error.strerror}. It is unchanged.") from None
 
@@ -87,12 +94,11 @@ class ClientConfig:
 
     def _read(self) -> bytes:
         try:
-            with self.path.open("rb") as file:
-                stored = file.read(MAX_BYTES + 1)
+            stored = read_bytes(self.path, MAX_BYTES)
         except OSError as error:
             raise UserError(f"{self.path}: cannot read it: {error.strerror}") from None
         if len(stored) > MAX_BYTES:
-            raise UserError(f"{self.path}: larger than {MAX_BYTES >> 20} MiB")
+            raise UserError(f"{self.path}: larger than {spelled(MAX_BYTES)}")
         return stored
 
     def _replace_with(self, content: bytes) -> None:

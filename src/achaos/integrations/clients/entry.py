@@ -3,6 +3,8 @@
 Nothing is kept elsewhere: the original tokens move, unchanged, into the proxy's arguments, and `--wrapped`
 names the shape that they came from. So unwrapping restores the bytes, keeps later edits, and still works
 after the client has reformatted its file.
+
+The shape's name is also the format's version. A layout that differs from those here must take a new name.
 """
 
 import re
@@ -48,7 +50,9 @@ def unwrap(text: str) -> str:
     key, _, transport = shape.partition(":")
     if key in _URL_KEYS:
         return _unwrap_url(text, key, transport)
-    return _unwrap_command(text, had_args=key == "args")
+    if shape not in ("command", "args"):
+        raise LeftAlone(f"a newer achaos wrapped it ({MARK}{shape[:40]}); upgrade to unwrap it")
+    return _unwrap_command(text, had_args=shape == "args")
 
 
 def _member(text: str, name: str) -> Node:

@@ -10,14 +10,25 @@ from achaos.core.redaction import MASK, Redactor
 from achaos.integrations.clients.config import Change
 
 _LONGEST_LINE = 2000
+_LARGEST_COMPARED = 1 << 20  # of a larger file, only the entries that changed are
 
 
 def diff_lines(change: Change, name: str) -> Iterator[str]:
     redactor = Redactor()
-    before, after = (re.split(r"\r\n?|\n", _masked(text, redactor)) for text in (change.before, change.after))
+    before, after = (re.split(r"\r\n?|\n", _masked(text, redactor)) for text in _compared(change))
     for line in unified_diff(before, after, name, name, n=2, lineterm=""):
         shown = printable(redactor.text(line[:_LONGEST_LINE].lstrip("\ufeff")), multiline=True)
         yield shown + "…" * (len(line) > _LONGEST_LINE)
+
+
+def _compared(change: Change) -> list[str]:
+    if len(change.before) <= _LARGEST_COMPARED:
+        return [change.before, change.after]
+    names = [jsonc.quote(name) for name in change.changed]
+    return [
+        "{\n" + ",\n".join(map("{}: {}".format, names, entries)) + "\n}"
+        for entries in zip(*change.entries, strict=True)
+    ] or ["{}", "{}"]
 
 
 def _masked(text: str, redactor: Redactor) -> str:
