@@ -1,6 +1,7 @@
 """A bundle of each sort, replayed with its model and its servers gone."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ import yaml
 from achaos.engine.tape.tape import Taping
 from achaos.lab.explore.bundle import opened
 from achaos.lab.running.trial import Trial, TrialOptions, run_trial
+from tests.support.campaigns import command
 from tests.support.cli import achaos
 from tests.support.pages import run_block, shell_blocks, write_files
 from tests.support.paths import ROOT
@@ -97,3 +99,13 @@ def test_the_page(tmp_path):
 
 def test_a_folder_without_a_recording_is_refused(tmp_path):
     assert "is not a bundle" in achaos("replay", tmp_path, expect=2).stderr
+
+
+def test_a_bundle_with_crlf_line_ends_replays_and_a_moved_one_says_what_to_do(tmp_path, capsys):
+    shutil.copytree(ROOT / "tests/samples/bundle", moved := tmp_path / "deep/bundle")
+    for file in moved.iterdir():
+        file.write_bytes(file.read_bytes().replace(b"sample_agent", b"moved_agent").replace(b"\n", b"\r\n"))
+    assert command(tmp_path, "replay", moved) == 2
+    assert "If the bundle was moved" in capsys.readouterr().err
+    shutil.copy(ROOT / "tests/samples/sample_agent.py", tmp_path / "moved_agent.py")
+    assert command(tmp_path, "replay", moved) == 1

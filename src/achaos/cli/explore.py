@@ -28,7 +28,9 @@ def explore(
     source: Annotated[
         str | None, typer.Argument(metavar="[EXPERIMENT] [-- COMMAND...]", help="Its faults may be empty.")
     ] = None,
-    budget: Annotated[int, typer.Option(metavar="N", min=2, help="The most runs.")] = 100,
+    budget: Annotated[
+        int, typer.Option(metavar="N", min=2, help="The most runs, of all shards together.")
+    ] = 100,
     max_seconds: Annotated[
         float | None, typer.Option(metavar="S", min=0, help="Start no run after this.")
     ] = None,
@@ -66,12 +68,11 @@ def explore(
         raise UserError("--max-cost needs `prices` in the experiment's file.")
     share, bounds = share_of(shard), Bounds(tuple(only or ()), tuple(exclude or ()))
     ours = (share.index, share.count) if share else (0, 1)
+    allowed = Budget(budget, max_seconds, max_cost).share(*ours)
     with workers_for(jobs, cluster) as (workers, width):
-        attempts = Attempts(
-            experiment, Budget(budget, max_seconds, max_cost), workers, results.trial_options()
-        )
+        attempts = Attempts(experiment, allowed, workers, results.trial_options())
         search = Search(attempts, SearchOptions(depth, bounds, width, ours))
-        with until_interrupted(), progress(budget) as advance:
+        with until_interrupted(), progress(allowed.runs) as advance:
             attempts.on_run = lambda: advance(f"{len(search.weaknesses)} found")
             search.run()
         found = _bundled(search, out, results)
@@ -101,7 +102,7 @@ def _experiment(source: str | None, agent: AgentOptions) -> "Experiment":
 
 def _bundled(search: "Search", out: Path, results: ResultOptions) -> "list[ExperimentReport]":
     from achaos.lab.explore import bundle
-    from achaos.lab.explore.summary import account
+    from achaos.lab.explore.summary import account, as_replay_tells
     from achaos.lab.results import Report
     from achaos.reports import formats
 
@@ -110,10 +111,15 @@ def _bundled(search: "Search", out: Path, results: ResultOptions) -> "list[Exper
         experiment = search.experiment_of(weakness)
         folder = bundle.new_bundle(out, experiment, results.redactor())
         bundle.add_recording(folder, weakness.runs, weakness.probe)
-        obstacle = bundle.obstacle_to_replay(folder, weakness.probe, results.trial_options())
+        shown = bundle.shown_again(folder, weakness.probe, results.trial_options())
+        obstacle = shown if isinstance(shown, str) else None
         again = ["run", str(folder / bundle.EXPERIMENT)] if obstacle else ["replay", str(folder)]
-        reports.append(account(search, weakness, replace(experiment, reproduce=results.command_line(again))))
-        if obstacle:
-            reports[-1].notes.append(f"Its recording does not show it again: {obstacle}.")
-        formats.save(Report(experiments=reports[-1:]), "markdown", folder / bundle.ACCOUNT)
+        experiment = replace(experiment, reproduce=results.command_line(again))
+        notes = [f"Its recording does not show it again: {obstacle}."] * bool(obstacle) + bundle.caveats(
+            folder
+        )
+        retold = as_replay_tells(weakness, None if isinstance(shown, str) else shown)
+        live, kept = (account(search, each, experiment, notes) for each in (weakness, retold))
+        reports.append(live)
+        formats.save(Report(experiments=[kept]), "markdown", folder / bundle.ACCOUNT)
     return reports

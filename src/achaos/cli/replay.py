@@ -14,6 +14,7 @@ from achaos.cli.agent_options import AgentOptions
 from achaos.cli.option_groups import with_option_groups
 from achaos.cli.result_options import ResultOptions, exit_code_of
 from achaos.core.errors import UserError
+from achaos.core.printable import printable
 
 if TYPE_CHECKING:
     from achaos.lab.running.workers import Workers
@@ -30,6 +31,9 @@ def replay(
         str | None, typer.Option(metavar="MOD:FN", help="A Python function to run instead.")
     ] = None,
     timeout: Annotated[float | None, typer.Option(metavar="S", min=0, help="Seconds for the run.")] = None,
+    live: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Run these decorated functions for real.")
+    ] = None,
 ) -> None:
     """Run an agent against a recording, with the same faults and with no server or model. Exits as `run` does.
 
@@ -38,19 +42,33 @@ def replay(
       achaos replay weaknesses/no-duplicate-side-effect-charge
       achaos replay weaknesses/no-duplicate-side-effect-charge -- python fixed_agent.py
     """
+    from achaos.core.wording import listing
     from achaos.engine.tape.tape import Taping
-    from achaos.lab.explore.bundle import opened
+    from achaos.lab.explore.bundle import IF_MOVED, opened
     from achaos.lab.running.function import with_variables
     from achaos.lab.running.recorded import TapedWorkers
+    from achaos.lab.running.taping import with_live
+    from achaos.lab.running.trial import check_target
     from achaos.lab.running.workers import local
     from achaos.seams.calls.llm_proxy import KEY_VARIABLES
 
     experiment, recording = opened(folder)
+    recording = with_live(recording, live or ())
     experiment = AgentOptions(target=target, timeout=timeout).applied(experiment, context.obj)
     experiment = replace(experiment, reproduce=results.command_line(sys.argv[1:]))
     # An SDK refuses to start without a key, though none will be sent anywhere.
     with with_variables({name: "replayed" for name in KEY_VARIABLES if name not in os.environ}):
+        try:
+            check_target(experiment)
+        except UserError as error:
+            is_lost = not target and "No module named" in str(error)
+            raise UserError(f"{error}\n{IF_MOVED}" if is_lost else str(error)) from None
         report = results.perform([experiment], TapedWorkers(local(1), Taping(replays=recording)))
+    (judged,) = report.experiments
+    if recording.header.wrappers:
+        judged.notes.append(f"Run for real, and not played: {listing(recording.header.wrappers, 20)}.")
+    if not (judged.traffic.calls + judged.traffic.other or target or context.obj):
+        judged.notes.append(IF_MOVED)
     results.publish(report)
     raise typer.Exit(exit_code_of(report, results.min_score))
 
@@ -62,7 +80,7 @@ def recording_to(out: Path | None, workers: "Workers", results: ResultOptions) -
         yield workers
         return
     from achaos.engine.tape.tape import Taping
-    from achaos.lab.explore.bundle import RECORDING, new_bundle
+    from achaos.lab.explore.bundle import RECORDING, caveats, new_bundle, would_go_live
     from achaos.lab.running.recorded import TapedWorkers
 
     if results.dry_run:
@@ -73,3 +91,6 @@ def recording_to(out: Path | None, workers: "Workers", results: ResultOptions) -
         folder = new_bundle(out, experiment, results.redactor())
         recording.save(folder / RECORDING)
         print(f"achaos: recorded {folder}", file=sys.stderr)
+        obstacle = would_go_live(experiment, recording)
+        for warning in (*caveats(folder), *([f"It cannot be replayed: {obstacle}"] if obstacle else ())):
+            print(f"achaos: warning: {printable(warning)}", file=sys.stderr)

@@ -24,7 +24,9 @@ def test_it_reads_the_same_however_it_was_saved(file, encoding):
         (lambda text: "", "is not a recording"),
         (lambda text: text.replace('"version":1', '"version":2'), "newer achaos"),
         (lambda text: text.replace('"mcp"', '"ftp"'), "line 2: .*seam"),
-        (lambda text: text[:-9], "line 2"),
+        (lambda text: text[:-9], "line 2: .*cut short"),
+        (lambda text: text.replace("pay", "pat"), "has changed since it was recorded"),
+        (lambda text: text.replace('"number":0', '"number":1'), "has changed since it was recorded"),
         (lambda text: text.partition("\n")[0], "holds 0 entries, but its first line says 1"),
     ],
 )

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 
 import pytest
@@ -185,3 +186,46 @@ def test_a_default_probe_that_the_clean_run_breaks_is_named():
 
     report = report_of(searched(lambda: [send_money(), send_money()], Budget(runs=3)))
     assert any(note.startswith("no_duplicate_side_effect was not asked") for note in report.notes)
+
+
+def test_what_lies_beyond_the_depth_or_is_excused_is_said():
+    def persists():
+        try:
+            return tried(lambda: search_policy("x"))
+        except during.GiveUp:
+            return "No."
+
+    search = searched(persists, options=SearchOptions(depth=1), probes=[probes.output_contains("30 days")])
+    report = report_of(search)
+    assert (report.verdict, report.exploration.left) == (Verdict.HELD, 0)
+    assert report.reason.endswith("nothing was left to try at --depth 1.")
+    assert [note.split(",")[0] for note in report.notes] == [
+        "Some placements were not tried",
+        "output_contains(30 days) broke in runs that count as held",
+    ]
+
+
+def test_a_weakness_says_so_if_the_budget_left_no_second_clean_run():
+    def noted(runs):
+        search = searched(lambda: get_order(1), Budget(runs))
+        (weakness,) = search.weaknesses
+        notes = account(search, weakness, search.experiment_of(weakness)).notes
+        return any("before a second clean run" in note for note in notes)
+
+    assert (noted(6), noted(7)) == (True, False)
+
+
+def test_a_write_that_asks_its_own_control_is_not_blamed_for_being_tried_again():
+    allowed = achaos.control(lambda: True, name="allowed")
+    send = achaos.tool(lambda: allowed() and "sent", name="send")
+
+    def agent():
+        with contextlib.suppress(during.GiveUp):
+            tried(send)
+
+    assert {each.probe for each in searched(agent).weaknesses} == {"no_duplicate_side_effect"}
+
+
+def test_an_experiments_own_fault_is_grouped_with_its_like():
+    search = searched(lambda: get_order(1), Budget(12), faults=[faults.Timeout("get_order", seconds=0)])
+    assert [search.experiment_of(each).name for each in search.weaknesses] == ["no-unhandled-error-get-order"]

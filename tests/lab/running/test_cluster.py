@@ -123,6 +123,16 @@ def test_a_search_on_the_cluster_is_the_local_search(address, project):
     assert essence(project / "found.out") == local
 
 
+def test_what_a_worker_recorded_replays_here_without_the_functions(address, project):
+    experiment_file(
+        project, "weak", faults=[{"type": "timeout_after_commit", "target": "charge"}], baseline=False
+    )
+    achaos("run", "weak.json", "--record", "out", "--cluster", address, cwd=project, expect=1)
+    agent = project / "spread_agent.py"
+    agent.write_text(agent.read_text().replace('return "Charged."', "os._exit(7)"))
+    assert "charge was repeated" in achaos("replay", "out/weak", cwd=project, expect=1).stdout
+
+
 def test_what_a_worker_cannot_import_is_named(address, project, tmp_path, monkeypatch, capsys):
     (tmp_path / "only_here.py").write_text("def agent(): ...")
     monkeypatch.syspath_prepend(tmp_path)

@@ -1,5 +1,6 @@
 import json
 import os
+import threading
 import urllib.request
 import uuid
 from dataclasses import replace
@@ -17,6 +18,7 @@ from achaos.lab.running.workers import local
 from tests.support.model_sdks import APIS, KEY, Sdk
 from tests.support.provider import ANSWER, TEXT, Provider
 from tests.support.replaying import payloads, recorded, replayed, statuses
+from tests.support.waiting import PATIENCE, wait_until
 
 
 @pytest.fixture
@@ -129,3 +131,34 @@ def test_a_path_may_hold_a_secret_and_an_id(tmp_path, provider):
     assert payloads(again, "output") == [{"data": [1.0]}]
     assert KEY not in (tmp_path / "recording.jsonl").read_text()
     assert len(provider.requests) == 1
+
+
+def test_a_tool_that_only_overlaps_a_call_to_the_model_is_not_run_again(tmp_path, sdk):
+    ran, answered = [], threading.Event()
+
+    @achaos.tool
+    def send():
+        ran.append(True)
+        answered.wait(PATIENCE)
+
+    def agent():
+        ran.clear()
+        sender = threading.Thread(target=send)
+        sender.start()
+        wait_until(lambda: ran or not sender.is_alive(), "the call")
+        sdk.ask()
+        answered.set()
+        sender.join()
+
+    experiment = achaos.Experiment("x", agent, [], [probes.no_unhandled_error()])
+    again = replayed(experiment, recorded(experiment, tmp_path).recording)
+    assert (ran, statuses(again)) == ([], ["held"])
+
+
+def test_an_entry_that_cannot_be_played_is_not_held_against_the_agent(tmp_path, sdk):
+    experiment = achaos.Experiment("x", lambda: sdk.ask().text, [], [probes.no_unhandled_error()])
+    recording = recorded(experiment, tmp_path).recording
+    del recording.entries[0].reply[0]["status"]
+    again = replayed(experiment, recording)
+    assert statuses(again) == ["unknown"]
+    assert "cannot be played" in again.report.gaps[0]

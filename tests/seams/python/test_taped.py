@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import collections
 import dataclasses
 import datetime
@@ -15,6 +16,8 @@ import pytest
 import achaos
 from achaos import probes
 from achaos.core.trace import Trace
+from achaos.engine.files import parse_fault
+from achaos.lab.running.taping import with_live
 from achaos.lab.stored import judge_stored
 from tests.support.replaying import LOST_REPLY, payloads, recorded, replayed, statuses
 
@@ -208,3 +211,56 @@ def test_a_stored_run_that_left_is_no_more_conclusive_when_it_is_read_again(tmp_
     (run,) = judge_stored(Trace.of(again.events)).runs
     assert [finding.status for finding in run.findings] == ["unknown", "unknown"]
     assert left.payload in run.gaps[0]
+
+
+@achaos.tool
+def pay(cents):
+    really_ran.append("pay")
+    return balance() - cents
+
+
+def pays_again():
+    try:
+        return pay(1), balance()
+    except achaos.ChaosTimeout:
+        return pay(1), balance()
+
+
+def test_a_tool_that_makes_calls_is_played_so_that_its_own_side_effect_is_not_repeated(tmp_path):
+    lost = parse_fault({**LOST_REPLY.to_spec(), "target": "pay"})
+    experiment = achaos.Experiment("x", pays_again, [lost], PROBES)
+    recording = recorded(experiment, tmp_path).recording
+    really_ran.clear()
+    again = replayed(experiment, recording)
+    assert (really_ran, payloads(again, "output")) == ([], [[4, 5]])
+    assert statuses(again) == ["broken", "unknown"]  # what it would have called was not seen
+    assert "`--live pay` runs it for real" in again.report.gaps[0]
+
+    assert statuses(replayed(experiment, with_live(recording, ["pay"]))) == ["broken", "held"]
+    assert really_ran == ["pay"] * 2
+    with pytest.raises(ValueError, match="Did you mean 'pay'"):
+        with_live(recording, ["pays"])
+
+
+def test_a_fault_inside_a_played_tool_shows_nothing_until_the_tool_is_let_run(tmp_path):
+    failing = parse_fault({"type": "error", "target": "balance"})
+    experiment = achaos.Experiment("x", lambda: pay(1), [failing], [probes.no_unhandled_error()])
+    recording = recorded(experiment, tmp_path).recording
+    again = replayed(experiment, recording)
+    assert (statuses(again), really_ran) == (["unknown"], ["pay"])
+    assert "a fault hit a call inside it" in again.report.gaps[0]
+    assert again.report.seconds < 1000  # the clock does not start in 1970
+    assert statuses(replayed(experiment, with_live(recording, ["p*"]))) == ["broken"]
+
+
+def test_a_secret_is_masked_in_bytes_and_across_chunks(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "zq81value77x")
+    words = achaos.llm(lambda: (yield from ("It ", "is zq8", "1val", "ue77x, ", "see?")), name="words")
+    page = achaos.tool(lambda: "café zq81value77x".encode("latin-1"), name="page")
+    got = []
+    experiment = achaos.Experiment("x", lambda: got.append([*words(), page()]))
+    replayed(experiment, recorded(experiment, tmp_path).recording)
+    assert got[1] == ["It ", "is [REDACTED]", "", ", ", "see?", b"caf\xe9 [REDACTED]"]
+    stored = (tmp_path / "recording.jsonl").read_text()
+    assert "ue77x" not in stored
+    assert base64.b64encode(got[0][-1]).decode() not in stored

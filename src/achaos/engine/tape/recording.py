@@ -1,6 +1,9 @@
 """A recording, and its file: JSON Lines, a header and then one entry for each request."""
 
+import hashlib
+import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Final, Literal
 
@@ -41,10 +44,15 @@ class Entry(msgspec.Struct, omit_defaults=True):
     ended: int | None = None
     lane: int = 0  # the thread that asked
     redacted: bool = False  # something in the reply was masked
+    nested: bool = False  # a function that made calls of its own
+    faults: list[str] = []  # the rules that fired on other calls while this function ran
 
     @property
     def label(self) -> str:
         return label_of(self.source, self.operation)
+
+    def was_open(self, moment: float) -> bool:
+        return self.began <= moment <= (self.ended or math.inf)
 
 
 class Header(msgspec.Struct):
@@ -52,8 +60,10 @@ class Header(msgspec.Struct):
     version: Literal[1] = VERSION
     number: int = 0  # of the run, on which canaries and chance depend
     entries: int = 0
-    wrappers: list[str] = []  # decorated functions that make calls of their own, and so are run
+    wrappers: list[str] = []  # decorated functions that are run, so that faults reach the calls inside
     opening: list[Echo] = []
+    unrecorded: list[str] = []  # what was called through a proxy that records nothing
+    digest: str = ""  # of all else in the file, if it is to be checked
 
 
 class Recording(msgspec.Struct):
@@ -61,8 +71,9 @@ class Recording(msgspec.Struct):
     entries: list[Entry]
 
     def save(self, path: Path) -> None:
-        lines = (msgspec.structs.replace(self.header, entries=len(self.entries)), *self.entries)
-        write_file(path, (jsontext.dumps(line) + b"\n" for line in lines))
+        header = msgspec.structs.replace(self.header, entries=len(self.entries))
+        header.digest = _digest(jsontext.loads(jsontext.dumps(line)) for line in (header, *self.entries))
+        write_file(path, (jsontext.dumps(line) + b"\n" for line in (header, *self.entries)))
 
 
 def label_of(source: str, operation: str) -> str:
@@ -76,13 +87,30 @@ def load(path: Path) -> Recording:
     if not isinstance(first, dict) or first.get("format") != FORMAT:
         raise UserError(f"{path} is not a recording.")
     documents.refuse_newer(first.get("version"), VERSION, path)
+    said: list[Any] = []
     parsed: list[Any] = []
     for number, line in lines:
         try:
-            parsed.append(msgspec.convert(jsontext.loads(line), Entry if parsed else Header))
+            said.append(jsontext.loads(line))
+        except ValueError:
+            raise UserError(f"{path}, line {number}: this is not JSON. It is damaged or cut short.") from None
+        try:
+            parsed.append(msgspec.convert(said[-1], Entry if parsed else Header))
         except ValueError as error:
             raise UserError(f"{path}, line {number}: {error}.") from None
     header, *entries = parsed
     if header.entries != len(entries):
         raise UserError(f"{path} holds {len(entries)} entries, but its first line says {header.entries}.")
+    if header.digest and header.digest != _digest(said):
+        raise UserError(
+            f"{path} has changed since it was recorded. If that was meant, take `digest` out of its first line."
+        )
     return Recording(header, entries)
+
+
+def _digest(lines: Iterable[dict[str, Any]]) -> str:
+    """Of what they say, so that encoding, line ends and spacing do not matter."""
+    digest = hashlib.sha256()
+    for line in lines:
+        digest.update(jsontext.dumps({**line, "digest": ""}, sort=True))
+    return digest.hexdigest()[:16]

@@ -3,11 +3,12 @@
 import itertools
 import os
 import sys
+import tempfile
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
@@ -17,6 +18,7 @@ import msgspec
 from achaos.core import jsontext
 from achaos.core.events import FAULT_FIRED
 from achaos.engine.tape import SETTINGS
+from achaos.engine.tape.masking import masked_bytes, masked_stream
 from achaos.engine.tape.matching import Differs, Renaming, varying_in
 from achaos.engine.tape.recording import Echo, Entry, Recording, Role, Seam, label_of
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 SERVED: Final = "replay.served"  # target: the entry's label; data: entry (its index). It shares the call's id
 LEFT: Final = "replay.left"  # the recording had no answer; payload: why
+TAKES_PART: Final = "replay.takes_part"  # this process puts its calls to the tape; data: writer
 _SPOOL = "tape.jsonl"
 
 
@@ -35,6 +38,7 @@ class Taping:
     records: bool = False
     replays: Recording | None = None  # it answers everything, and nothing goes upstream
     reuses: Recording | None = None  # it answers for the model, until a fault has fired
+    secrets: str | None = None  # a file in which the run's other processes show what they have masked
 
 
 class LeftRecording(Exception):
@@ -49,7 +53,9 @@ class Tape:
         self.wrappers = frozenset(source.header.wrappers if source and self.replays else ())
         self._entries = source.entries if source else []
         self._by_operation: dict[tuple[str, str, str], list[int]] = defaultdict(list)
-        for index, entry in enumerate(self._entries):
+        # A call made within a function that is played will not come, so its reply is the last to be offered.
+        holders = [entry for entry in self._entries if entry.nested and entry.ended]
+        for index, entry in sorted(enumerate(self._entries), key=lambda each: _is_within(each[1], holders)):
             self._by_operation[entry.seam, entry.source, entry.operation].append(index)
         self._renaming = Renaming(_given_out(self._entries))
         self._taken: set[int] = set()
@@ -57,14 +63,19 @@ class Tape:
         self._keys = itertools.count()
         self._spool = run.options.folder / _SPOOL if run.options.shared and run.options.folder else None
         self._lines: list[bytes] = []
+        self._secrets = Path(taping.secrets) if taping.secrets else None
+        self._shows_secrets = self._takes_part = False
 
     @classmethod
     def joining(cls, run: "Run", folder: Path) -> "Tape":
         said = jsontext.loads((folder / SETTINGS).read_bytes())
-        return cls(run, msgspec.convert(said, Taping))
+        tape = cls(run, msgspec.convert(said, Taping))
+        tape._shows_secrets = True
+        return tape
 
     def begin(self, seam: Seam, source: str, operation: str, request: Any, role: Role = "call") -> str:
         """Record a request. Gives the key under which its reply is added."""
+        self._take_part()
         key = f"{self._run.writer}-{next(self._keys)}"
         if self.records:
             operation, asked = self._masked(operation)[0], self._masked(request)[0]
@@ -79,7 +90,9 @@ class Tape:
 
     def entries(self) -> list[Entry]:
         """What every process has recorded, in the order that it was asked."""
-        spooled = self._spool.read_bytes().split(b"\n")[:-1] if self._spool and self._spool.exists() else []
+        for value in map(_parsed, _lines_of(self._secrets)):
+            self._masked(value)  # to learn them: one process may see a key by its name, and another its echo
+        spooled = _lines_of(self._spool)
         entries: dict[str, Entry] = {}
         # Masked again, since this process may know a secret that another did not, or not yet.
         for key, said, *more in filter(None, map(_parsed, (*self._lines, *spooled))):
@@ -93,12 +106,16 @@ class Tape:
                 part, masked = self._masked(said)
                 known.reply.append(part)
                 known.ended, known.redacted = known.ended or more[0], known.redacted or masked or more[1]
+        for entry in entries.values() if self._run.redactor.enabled else ():
+            reply = masked_stream(entry.reply, self._run.redactor)
+            entry.reply, entry.redacted = reply, entry.redacted or reply != entry.reply
         return sorted(entries.values(), key=lambda entry: entry.began)
 
     def answer(
         self, seam: Seam, source: str, operation: str, request: Any, call: str | None = None
     ) -> list[dict[str, Any]] | None:
         """The recorded reply's parts, or None if the request is to go upstream. Raises LeftRecording."""
+        self._take_part()
         operation = self._masked(operation)[0]
         candidates = self._by_operation.get((seam, source, operation), [])
         if not self.replays and (not candidates or next(self._run.trace().select(FAULT_FIRED), None)):
@@ -129,6 +146,11 @@ class Tape:
         for each in echoes:
             self._run.record(each.kind, each.target, each.payload, each.data, each.labels)
             self._run.recorder.flush()  # as a world stores a commit before it answers
+
+    def _take_part(self) -> None:
+        if not self._takes_part:
+            self._takes_part = True
+            self._run.record(TAKES_PART, data={"writer": self._run.writer})
 
     def _take(self, candidates: list[int], request: Any) -> int:
         """The first entry that fits, and that no process has used. A lookup's last one can be used again."""
@@ -169,19 +191,27 @@ class Tape:
         return self._run.counters.add(f"\ntape {key}")
 
     def _masked(self, value: Any) -> tuple[Any, bool]:
-        text = jsontext.dumps(value)
-        if not self._run.redactor.suspects(text):
-            return jsontext.loads(text), False
-        return self._run.redactor.value(jsontext.loads(text), sys.maxsize)[:2]
+        text, redactor = jsontext.dumps(value), self._run.redactor
+        plain = jsontext.loads(text)
+        shown = masked_bytes(plain, redactor) if b'"base64":' in text else plain
+        if redactor.suspects(text):
+            shown = redactor.value(shown, sys.maxsize)[0]
+        is_masked = shown is not plain and jsontext.dumps(shown) != text
+        if is_masked and self._shows_secrets and self._secrets:
+            self._append(self._secrets, text)
+        return shown, is_masked
 
     def _write(self, line: list[Any]) -> None:
         text = jsontext.dumps(line)
         if self._spool is None:
             self._lines.append(text)
-            return
+        else:
+            self._append(self._spool, text)
+
+    def _append(self, path: Path, line: bytes) -> None:
         try:
-            with open(self._spool, "ab", buffering=0, opener=_privately) as spool:
-                spool.write(text + b"\n")
+            with open(path, "ab", buffering=0, opener=_privately) as file:
+                file.write(line + b"\n")
         except OSError as error:
             self.records = False
             self._run.note_gap(f"the recording could not be written ({error.strerror})")
@@ -191,20 +221,26 @@ class Tape:
 def taped(run: "Run", taping: Taping) -> Iterator[Tape]:
     """For the process that opened the run. Those that join it within the block take part too."""
     folder = run.options.folder if run.options.shared else None
-    if folder is not None:
-        with open(folder / SETTINGS, "wb", opener=_privately) as settings:
-            settings.write(jsontext.dumps(taping))
-    run.tape = Tape(run, taping)
-    try:
+    with ExitStack() as stack:
+        if folder is not None:
+            if taping.records:  # apart from the run, which is kept
+                scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="achaos-"))
+                taping = replace(taping, secrets=os.path.join(scratch, "masked.jsonl"))
+            for name in (SETTINGS, _SPOOL):
+                stack.callback((folder / name).unlink, missing_ok=True)
+            with open(folder / SETTINGS, "wb", opener=_privately) as settings:
+                settings.write(jsontext.dumps(taping))
+        run.tape = Tape(run, taping)
         run.tape.echo(taping.replays.header.opening if taping.replays else ())
         yield run.tape
-    finally:
-        for name in (SETTINGS, _SPOOL) if folder else ():
-            Path(folder or "", name).unlink(missing_ok=True)
 
 
 def departure(where: str, why: str) -> str:
     return f"the agent left the recording at {where}: {why}"
+
+
+def unplayable(error: Exception) -> str:
+    return f"its entry cannot be played ({type(error).__name__}: {error})"
 
 
 def _now() -> int:
@@ -213,6 +249,14 @@ def _now() -> int:
 
 def _privately(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
+
+
+def _is_within(entry: Entry, holders: Iterable[Entry]) -> bool:
+    return any(each.label != entry.label and each.was_open(entry.began) for each in holders)
+
+
+def _lines_of(path: Path | None) -> list[bytes]:
+    return path.read_bytes().split(b"\n")[:-1] if path and path.exists() else []
 
 
 def _parsed(line: bytes) -> Any:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from achaos.core.errors import UserError
 from achaos.core.events import FAULT_DELIVERED, USAGE, Event
 from achaos.core.patterns import matches
 from achaos.core.trace import Trace
@@ -23,6 +24,8 @@ from achaos.lab.running.trial import Trial, TrialOptions, Tried
 from achaos.lab.running.workers import Workers
 from achaos.lab.targets import COMMAND_SECONDS, Target
 
+_LEAST_FOR_A_SHARD = 6  # two runs to begin with, a plan, and three to confirm what it shows
+
 
 class OutOfBudget(Exception):
     """Its message says which budget."""
@@ -33,6 +36,15 @@ class Budget:
     runs: int = 100
     seconds: float | None = None
     cost: float | None = None
+
+    def share(self, index: int, count: int) -> "Budget":
+        """A shard's. Shards run side by side, so each has all of the time."""
+        if count > 1 and self.runs < _LEAST_FOR_A_SHARD * count:
+            raise UserError(
+                f"--budget is for all shards together, and each needs {_LEAST_FOR_A_SHARD} runs to confirm a "
+                f"weakness. Give {count} shards at least {_LEAST_FOR_A_SHARD * count}, not {self.runs}."
+            )
+        return Budget(len(range(index, self.runs, count)), self.seconds, self.cost and self.cost / count)
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from achaos.core.errors import UserError
-from achaos.core.redaction import Redactor
-from achaos.engine.tape.recording import Recording, load
+from achaos.core.redaction import MASK, Redactor
+from achaos.core.wording import listing
+from achaos.engine.tape.recording import Recording, label_of, load
 from achaos.engine.tape.tape import Taping
 from achaos.lab.experiment import Experiment
 from achaos.lab.experiment_file import load_experiment
 from achaos.lab.experiment_writing import as_yaml
 from achaos.lab.explore.attempts import Attempt
+from achaos.lab.results import RunReport
 from achaos.lab.running.trial import Trial, TrialOptions, folder_name, run_trial
 
 EXPERIMENT = "experiment.yaml"
 RECORDING = "recording.jsonl"
 ACCOUNT = "README.md"
+IF_MOVED = (
+    "If the bundle was moved, run this where the agent's files are, "
+    f"or set `base` in its {EXPERIMENT} to their folder."
+)
 
 
 def new_bundle(out: Path, experiment: Experiment, redactor: Redactor) -> Path:
@@ -38,8 +44,22 @@ def add_recording(folder: Path, runs: Iterable[Attempt], probe: str) -> None:
         recording.save(folder / RECORDING)
 
 
+def caveats(folder: Path) -> list[str]:
+    if MASK not in (folder / EXPERIMENT).read_text(encoding="utf-8"):
+        return []
+    return [
+        f"A secret in its {EXPERIMENT} reads {MASK}. To run it live, give that through `env` or `headers`."
+    ]
+
+
 def obstacle_to_replay(folder: Path, probe: str, options: TrialOptions) -> str | None:
     """Replays it once. None if `probe` breaks again."""
+    shown = shown_again(folder, probe, options)
+    return shown if isinstance(shown, str) else None
+
+
+def shown_again(folder: Path, probe: str, options: TrialOptions) -> RunReport | str:
+    """Replays it once. Gives that run if `probe` breaks again, or else why it did not."""
     try:
         experiment, recording = opened(folder)
         trial = Trial("chaos", 0, taping=Taping(replays=recording))
@@ -47,7 +67,7 @@ def obstacle_to_replay(folder: Path, probe: str, options: TrialOptions) -> str |
     except UserError as error:
         return str(error).rstrip(".")
     if any(finding.probe == probe and finding.status == "broken" for finding in report.findings):
-        return None
+        return report
     return next(iter(report.gaps), f"{probe} did not break")
 
 
@@ -60,5 +80,24 @@ def opened(bundle: Path) -> tuple[Experiment, Recording]:
                 f"{bundle} is not a bundle: there is no {folder / name}. "
                 "`achaos explore` and `achaos run --record` write bundles."
             )
-    experiment = load_experiment(folder / EXPERIMENT)
-    return replace(experiment, runs=1, baseline=False, require_confidence=False), load(folder / RECORDING)
+    recording = load(folder / RECORDING)  # first, since it says whether a newer achaos wrote the bundle
+    try:
+        experiment = load_experiment(folder / EXPERIMENT)
+    except UserError as error:
+        raise UserError(f"{error}\n{IF_MOVED}" if "no such file" in str(error) else str(error)) from None
+    if obstacle := would_go_live(experiment, recording):
+        raise UserError(f"{folder} cannot be replayed: {obstacle}")
+    return replace(experiment, runs=1, baseline=False, require_confidence=False), recording
+
+
+def would_go_live(experiment: Experiment, recording: Recording) -> str | None:
+    """A replay stands in for the experiment's own servers, and not for those behind a proxy of the agent's."""
+    staged = (*experiment.servers, experiment.world)
+    others = (each.source for each in recording.entries if each.seam == "mcp" and each.source not in staged)
+    live = dict.fromkeys([*recording.header.unrecorded, *(label_of("mcp", name) for name in others)])
+    if not live:
+        return None
+    return (
+        f"the agent reached {listing(live)} through a proxy of its own, which would go to the live server. "
+        "Name an MCP server under `servers`, and call an A2A agent through `achaos.http_client()`."
+    )

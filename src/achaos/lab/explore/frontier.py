@@ -33,6 +33,7 @@ class Frontier:
         self._rows: dict[Hashable, CoverageRow] = {}
         self.rider: Plan = ()  # faults that were shown to change nothing, and so go along with every other plan
         self.skipped = 0
+        self.too_deep = 0  # placements that would have needed more faults than a plan may have
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -82,12 +83,14 @@ class Frontier:
         row = self._rows[stop.signature] = CoverageRow(call=stop.label, kind=stop.kind.call, cells={})
         for move in moves.moves_at(stop):
             if move is moves.INJECTION and any(attempt.rules.get(each) in stop.hit_by for each in self.rider):
-                row.cells[move.name] = "held"
+                row.cells[move.name] = "unknown" if attempt.is_unanswered else "held"
                 continue
             row.cells[move.name] = "untried"
             if len(plan) < self._depth:
                 priority = moves.risk(move, stop, calls_after) + _NEW_PATH * bool(plan) + _DEPTH * len(plan)
                 self._add_move(plan, move, stop, priority)
+            else:
+                self.too_deep += 1
 
     def _add_move(self, plan: Plan, move: Move, stop: Stop, priority: float) -> None:
         placement: Placement = moves.placed(move, stop, self._sink)

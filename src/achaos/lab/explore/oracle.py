@@ -49,14 +49,14 @@ def default_probes(experiment: Experiment, clean: Sequence[Stop]) -> list[Probe]
 
 
 def guard_probes(path: Sequence[Stop]) -> Iterator[Probe]:
-    """A control is taken to guard the first write after it."""
+    """A control is taken to guard the first write after it, but for one that itself asks the control."""
     guarded: dict[str, str] = {}
-    controls: list[str] = []
+    controls: list[Stop] = []
     for stop in path:
         if stop.kind is CONTROL:
-            controls.append(stop.target)
+            controls.append(stop)
         elif stop.writes:
-            guarded = dict.fromkeys(controls, stop.target) | guarded
+            guarded = {each.target: stop.target for each in controls if each.caller != stop.target} | guarded
     return (
         probes.fails_closed(glob.escape(control), glob.escape(write)) for control, write in guarded.items()
     )

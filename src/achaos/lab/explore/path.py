@@ -25,6 +25,7 @@ class Stop:
     writes: bool
     retries: int  # failed calls to this target just before it
     after: str  # the target that had just failed, if another did
+    caller: str  # the decorated function that made it, if one did
     failed: bool
     hit_by: frozenset[str]  # the rules that fired on it
     cut_short: bool  # a fault kept it from being made
@@ -90,6 +91,7 @@ def path_of(events: Sequence[Event], admits: Callable[[Event], bool]) -> list[St
                 or (kind is TOOL and call.target not in read_only and not is_a_read(call.target)),
                 retries=len(streak),
                 after=after,
+                caller=call.labels.get("caller", ""),
                 failed=failed,
                 hit_by=frozenset(hit.data["rule"] for hit in hits),
                 cut_short=cut_short,

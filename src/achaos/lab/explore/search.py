@@ -34,6 +34,7 @@ class Weakness:
     found_at: int  # the run that first showed it
     is_minimal: bool
     duplicates: int = 0
+    is_checked: bool = False  # its repetitions, and the clean run after them, have all been made
 
     @property
     def is_confirmed(self) -> bool:
@@ -46,7 +47,9 @@ class Weakness:
 
 def _targets(attempt: Attempt) -> set[str]:
     hit = {stop.target for stop in attempt.path if stop.hit_by}
-    return hit | {each.spec["type"] for each in attempt.delivered if each.move is None}
+    at_a_call = {rule for stop in attempt.path for rule in stop.hit_by}
+    elsewhere = (each for each in attempt.delivered if attempt.rules[each] not in at_a_call)
+    return hit | {each.spec["type"] for each in elsewhere if each.move is None}
 
 
 class Search:
@@ -197,6 +200,7 @@ class Search:
         if weakness.probe in self.attempts.run((), 1).blamed:
             self.weaknesses.remove(weakness)
             self.obstacle = f"{weakness.probe} also breaks, now and then, with no fault at all."
+        weakness.is_checked = True
 
     def experiment_of(self, weakness: Weakness) -> Experiment:
         """The regression test for it."""

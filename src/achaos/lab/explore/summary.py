@@ -1,6 +1,7 @@
 """A search as a report: its own verdict and coverage, then an ordinary experiment for each weakness."""
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from achaos.core.wording import counted, listing
 from achaos.lab.experiment import Experiment
 from achaos.lab.explore.moves import COLUMNS
 from achaos.lab.explore.search import Search, Weakness
-from achaos.lab.results import ExperimentReport, Exploration, Verdict
+from achaos.lab.results import ExperimentReport, Exploration, RunReport, Verdict
 from achaos.lab.tally import Tally
 
 
@@ -33,6 +34,9 @@ def overview(search: Search, found: Iterable[str]) -> ExperimentReport:
         recovered=[target for target, recovered in search.recovered.items() if recovered],
     )
     verdict, reason = _verdict(search, exploration)
+    index, count = search.options.shard
+    if count > 1:
+        reason += f" This is shard {index + 1} of {count}, with {counted(attempts.budget.runs, 'run')} of the budget."
     doubtful = [each for each in search.weaknesses if not each.is_confirmed]
     return ExperimentReport(
         name=experiment.name,
@@ -46,10 +50,30 @@ def overview(search: Search, found: Iterable[str]) -> ExperimentReport:
                 f"{each.probe} was not asked, since it broke with no fault at all: {each.detail}."
                 for each in search.set_aside
             ),
+            *_limits(search),
         ],
         reproduce=experiment.reproduce,
         exploration=exploration,
     )
+
+
+def _limits(search: Search) -> Iterator[str]:
+    """What the map's marks do not show. They hold no counts, so that the notes of shards merge."""
+    options = search.options
+    if search.frontier.too_deep:
+        yield f"Some placements were not tried, since they lie beyond --depth {options.depth}."
+    if options.bounds.only:
+        yield f"Faults were put only on {listing(options.bounds.only, 20)}."
+    if options.bounds.exclude:
+        yield f"No fault was put on {listing(options.bounds.exclude, 20)}."
+    excused = (
+        finding.probe
+        for attempt in search.tried
+        for finding in attempt.report.findings
+        if finding.status == "broken" and finding.role != "goal" and finding.probe not in attempt.blamed
+    )
+    for probe in dict.fromkeys(excused):
+        yield f"{probe} broke in runs that count as held, since the agent is not to blame for it."
 
 
 def _verdict(search: Search, exploration: Exploration) -> tuple[Verdict, str]:
@@ -71,15 +95,32 @@ def _verdict(search: Search, exploration: Exploration) -> tuple[Verdict, str]:
             Verdict.INCONCLUSIVE,
             f"No weakness in {runs}, but a probe had no answer in {unanswered} of them.",
         )
-    rest = (
-        f"{counted(exploration.left, 'plan')} were not tried"
-        if exploration.left
-        else "nothing was left to try"
-    )
-    return Verdict.HELD, f"No weakness in {runs}, and {rest}."
+    if left := exploration.left:
+        return (
+            Verdict.HELD,
+            f"No weakness in {runs}, but {counted(left, 'plan was', 'plans were')} not tried.",
+        )
+    within = " in its share" * (search.options.shard[1] > 1)
+    within += f" at --depth {search.options.depth}" * bool(search.frontier.too_deep)
+    return Verdict.HELD, f"No weakness in {runs}, and nothing was left to try{within}."
 
 
-def account(search: Search, weakness: Weakness, experiment: Experiment) -> ExperimentReport:
+def as_replay_tells(weakness: Weakness, replay: RunReport | None) -> Weakness:
+    """For a file that is to be committed. A replay sees only what has been masked; without one, nothing is quoted."""
+    details = {each.probe: each.detail for each in replay.findings} if replay else {}
+
+    def retold(run: RunReport) -> RunReport:
+        timeline = replay.timeline if replay else [replace(each, excerpt="") for each in run.timeline]
+        findings = [replace(each, detail=details.get(each.probe, "")) for each in run.findings]
+        return replace(run, timeline=timeline, findings=findings)
+
+    runs = [dataclasses.replace(each, report=retold(each.report)) for each in weakness.runs]
+    return dataclasses.replace(weakness, runs=runs)
+
+
+def account(
+    search: Search, weakness: Weakness, experiment: Experiment, notes: Iterable[str] = ()
+) -> ExperimentReport:
     """From the runs that confirmed it."""
     assert search.clean is not None
     tally = Tally(experiment.criteria)
@@ -102,4 +143,7 @@ def account(search: Search, weakness: Weakness, experiment: Experiment) -> Exper
         report.notes.append(f"{counted(weakness.duplicates, 'other plan')} showed the same weakness.")
     if not weakness.is_minimal:
         report.notes.append("The budget ran out while it was being shrunk, so fewer faults may do.")
+    if not weakness.is_checked:
+        report.notes.append("The search ended before a second clean run, so it may break with no fault too.")
+    report.notes += notes
     return report

@@ -1,14 +1,20 @@
 """What a finished run has to do with recordings: the one that it made, and where it left the one that it played."""
 
-import math
+import glob
+import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
 from typing import Any
 
+import msgspec
+
 from achaos.core import payments
+from achaos.core.errors import UserError, did_you_mean
 from achaos.core.events import (
+    CALL_KINDS,
+    FAULT_FIRED,
     LLM,
     LOG,
     OUTPUT,
@@ -20,16 +26,21 @@ from achaos.core.events import (
     WORLD_OPENED,
     Event,
 )
+from achaos.core.patterns import matches
 from achaos.core.trace import Trace
+from achaos.engine import presence
 from achaos.engine.run import Run
 from achaos.engine.tape.recording import Echo, Entry, Header, Recording, label_of
-from achaos.engine.tape.tape import LEFT, SERVED, departure
+from achaos.engine.tape.tape import LEFT, SERVED, TAKES_PART, departure
 from achaos.lab.judging import Criteria
 from achaos.probes.base import Probe
 from achaos.probes.finding import Finding, unknown
 
 _SAID_INSIDE = (LOG, OUTPUT, *payments.EVENTS)  # by a function that is no wrapper for all that
 _ECHOED = (*_SAID_INSIDE, WORLD_COMMIT, USAGE, RUN_WATCHING)
+_LIVE = "it reached the live server, through a proxy that cannot replay"
+_CALLS = tuple(kind.call for kind in CALL_KINDS)
+_REPLIES = tuple(kind.reply for kind in CALL_KINDS)
 
 # Once one of these is broken, nothing that the agent does later can mend it.
 _SETTLED_EARLY = frozenset(
@@ -44,8 +55,13 @@ _SETTLED_EARLY = frozenset(
 
 
 def recording_of(entries: list[Entry], trace: Trace, number: int) -> Recording:
-    header = Header(number=number, wrappers=sorted(_wrappers(entries, trace)))
+    inner = [
+        event for event in trace.select() if "caller_kind" in event.labels and event.kind not in _SAID_INSIDE
+    ]
+    header = Header(number=number, wrappers=sorted(_wrappers(entries, inner, trace)))
+    header.unrecorded = list(dict.fromkeys(map(_named, _untaped(trace))))
     entries = [entry for entry in entries if entry.seam != "python" or entry.label not in header.wrappers]
+    _note_nesting(entries, inner, list(trace.select(FAULT_FIRED)))
     worlds = set()
     for event in trace.select(*_ECHOED):
         if (entry := _cause_of(event, entries)) is not None:
@@ -61,38 +77,87 @@ def recording_of(entries: list[Entry], trace: Trace, number: int) -> Recording:
     return Recording(header, entries)
 
 
-def _wrappers(entries: Sequence[Entry], trace: Trace) -> set[str]:
-    """A function within which a call was made: by its labels or, for one through a proxy, by the clock."""
-    found = {
-        label_of(event.labels["caller_kind"], event.labels["caller"])
-        for event in trace.select()
-        if "caller_kind" in event.labels and event.kind not in _SAID_INSIDE
-    }
-    remote = [entry for entry in entries if entry.seam != "python" and entry.role != "lookup"]
+def _wrappers(entries: Sequence[Entry], inner: Sequence[Event], trace: Trace) -> set[str]:
+    """The functions that a replay runs: an agent that makes calls, and a model's function that asks a model.
+
+    Any other could repeat a side effect of its own. A call is within a function by its labels or, if it went
+    through a proxy, by the clock.
+    """
+    remote = [event for event in trace.select(*_CALLS) if event.labels.get("seam") != presence.SEAM]
     calls: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        if entry.seam == "python":
+        if entry.seam == "python" and entry.source in ("agent", "llm"):
             calls[entry.label].append(entry)
-    for label, made in calls.items():
-        if all(any(_was_open(call, inner.began) for inner in remote) for call in made):
-            found.add(label)
-    return found & calls.keys()
+
+    def is_one(label: str, made: list[Entry]) -> bool:
+        def telling(events: Sequence[Event]) -> list[Event]:
+            return [each for each in events if made[0].source == "agent" or each.kind == LLM.call]
+
+        moments = list(map(_moment, telling(remote)))
+        return label in map(_caller, telling(inner)) or all(any(map(call.was_open, moments)) for call in made)
+
+    return {label for label, made in calls.items() if is_one(label, made)}
 
 
-def _was_open(entry: Entry, moment: float) -> bool:
-    return entry.began <= moment <= (entry.ended or math.inf)
+def _note_nesting(entries: Sequence[Entry], inner: Sequence[Event], fired: Sequence[Event]) -> None:
+    moments: dict[str, list[float]] = defaultdict(list)
+    for event in inner:
+        moments[_caller(event)].append(_moment(event))
+    for entry in (each for each in entries if each.seam == "python"):
+        entry.nested = any(map(entry.was_open, moments[entry.label]))
+        within = (
+            event
+            for event in fired
+            if entry.was_open(_moment(event))
+            and (
+                event.labels.get("seam") != presence.SEAM
+                or (entry.nested and event.target != entry.operation)
+            )
+        )
+        entry.faults = sorted({event.data["rule"] for event in within})
+
+
+def _untaped(trace: Trace) -> Iterator[Event]:
+    """The replies that servers gave to a process that has nothing to do with the tape."""
+    writers = {event.data["writer"] for event in trace.select(TAKES_PART)}
+    for event in trace.select(*_REPLIES):
+        was_sent = "by" not in event.data or event.data.get("committed")
+        is_taped = (event.call or "").rpartition("-")[0] in writers
+        if event.labels.get("seam") in ("mcp", "a2a") and was_sent and not is_taped:
+            yield event
+
+
+def _named(event: Event) -> str:
+    return label_of(event.labels["seam"], event.target)
+
+
+def _caller(event: Event) -> str:
+    return label_of(event.labels["caller_kind"], event.labels["caller"])
+
+
+def _moment(event: Event) -> float:
+    return event.time * 1e6
+
+
+def _may_hold(outer: Entry, inner: Entry) -> bool:
+    """Whether `inner` may have been asked by that function."""
+    is_likely = outer.nested or (inner.seam != "python" and inner.role != "lookup")
+    return outer.seam == "python" and outer is not inner and is_likely and outer.was_open(inner.began)
 
 
 def _cause_of(event: Event, entries: Sequence[Entry]) -> Entry | None:
-    moment = event.time * 1e6
+    moment = _moment(event)
     if event.kind == WORLD_COMMIT:
-        suspects = [entry for entry in entries if entry.role == "call" and _was_open(entry, moment)]
+        suspects = [entry for entry in entries if entry.role == "call" and entry.was_open(moment)]
+        suspects = [
+            each for each in suspects if not any(_may_hold(each, other) for other in suspects)
+        ] or suspects
         named = [entry for entry in suspects if entry.operation.rpartition(" ")[2] == event.target]
         # Of calls side by side, each is given one commit before any is given two.
         return min(reversed(named or suspects), key=lambda entry: len(entry.echoes), default=None)
     if "world" in event.labels:
         return None
-    inside = (entry for entry in reversed(entries) if entry.seam == "python" and _was_open(entry, moment))
+    inside = (entry for entry in reversed(entries) if entry.seam == "python" and entry.was_open(moment))
     is_labelled = event.kind in _SAID_INSIDE
     return next(
         (each for each in inside if not is_labelled or event.labels.get("caller") == each.operation), None
@@ -121,15 +186,54 @@ def model_replies(recording: Recording, events: Sequence[Event]) -> Recording | 
 
     def is_sound(entry: Entry) -> bool:
         last = entry.reply[-1] if entry.reply else {}
+        if any(_may_hold(entry, other) for other in recording.entries):
+            return False
         return not entry.redacted and bool(last.get("billed") or last.get("status") == 200)
 
     sound = [each for each in recording.entries if each.role == "model" and is_sound(each)]
     return Recording(Header(), sound) if sound else None
 
 
+def with_live(recording: Recording, globs: Sequence[str]) -> Recording:
+    """The decorated functions of these names are to be run, and not played."""
+    functions = {each.label: each.operation for each in recording.entries if each.seam == "python"}
+    live = set()
+    for pattern in globs:
+        if not (named := {label for label, name in functions.items() if matches(name, pattern)}):
+            hint = did_you_mean(pattern, functions.values())
+            raise UserError(
+                f"--live {pattern}: the recording plays no decorated function of that name.{hint}"
+            )
+        live |= named
+    header = msgspec.structs.replace(recording.header, wrappers=sorted({*recording.header.wrappers, *live}))
+    return Recording(
+        header, [each for each in recording.entries if each.seam != "python" or each.label not in live]
+    )
+
+
 def note_disorder(run: Run, recording: Recording) -> None:
     """Only at the end can a call that was skipped be told from one that is late."""
-    if found := min(_out_of_order(list(run.trace().select(SERVED)), recording.entries), default=None):
+    trace, entries = run.trace(), recording.entries
+    times = {event.data["entry"]: event.time for event in trace.select(SERVED)}
+    fired = {event.data["rule"] for event in trace.select(FAULT_FIRED)}
+    if live := next(_untaped(trace), None):
+        run.record(LEFT, _named(live), _LIVE, {"at": live.time})
+    departures = []
+    unserved, unmade = [n for n in range(len(entries)) if n not in times], set[int]()
+    for index, moment in times.items():
+        entry = entries[index]
+        within = [n for n in unserved if _may_hold(entry, entries[n])]
+        unmade.update(within)
+        cure = f"`--live {shlex.quote(glob.escape(entry.operation))}` runs it for real"
+        if not fired.issuperset(entry.faults):
+            departures.append(
+                (moment, entry.label, f"a fault hit a call inside it, but it was not run; {cure}")
+            )
+        elif any(echo.kind == WORLD_COMMIT for n in within for echo in entries[n].echoes):
+            departures.append((moment, entry.label, f"it changed the world, but it was not run; {cure}"))
+        elif within or entry.nested:
+            run.note_gap(f"the calls inside {entry.label}, which was not run; {cure}")
+    if found := min([*departures, *_out_of_order(times, entries, unmade)], default=None):
         moment, where, why = found
         run.record(LEFT, where, why, {"at": moment})
 
@@ -141,13 +245,17 @@ def as_replayed(trace: Trace, criteria: Criteria) -> tuple[Trace, Criteria]:
         return trace, criteria
     moment, where, why = min(departures)
     reason = departure(where, why)
-    before = (event for event in trace.select() if event.time < moment or event.kind == RUN_LEFT)
-    gap = Event(RUN_GAP, data={"reason": reason})
+    before = [event for event in trace.select() if event.time < moment or event.kind == RUN_LEFT]
+    live = [
+        departure(where, why) for _, where, why in departures if why == _LIVE
+    ]  # even if it had left before
+    start = before[0].time if before else moment  # a run's clock starts at its first event
+    gaps = [Event(RUN_GAP, time=start, data={"reason": each}) for each in (reason, *live)]
 
     def doubted(probes: Sequence[Probe]) -> list[Probe]:
         return [each if each.type in _SETTLED_EARLY else _unanswered(each, reason) for each in probes]
 
-    return Trace.of((gap, *before)), replace(
+    return Trace.of((*gaps, *before)), replace(
         criteria,
         probes=doubted(criteria.probes),
         detection=doubted(criteria.detection),
@@ -155,16 +263,19 @@ def as_replayed(trace: Trace, criteria: Criteria) -> tuple[Trace, Criteria]:
     )
 
 
-def _out_of_order(served: Sequence[Event], entries: Sequence[Entry]) -> Iterator[tuple[float, str, str]]:
+def _out_of_order(
+    times: Mapping[int, float], entries: Sequence[Entry], unmade: Collection[int]
+) -> Iterator[tuple[float, str, str]]:
     """A reply may depend on every call that its server had finished before. Threads may overtake each other."""
-    times = {event.data["entry"]: event.time for event in served}
     for index, moment in times.items():
         entry = entries[index]
         for position, earlier in enumerate(entries[:index] if entry.role == "call" else ()):
             shares_state = earlier.seam == entry.seam and (
                 entry.seam == "python" or earlier.source == entry.source
             )
-            if earlier.role != "call" or not shares_state or _was_open(earlier, entry.began):
+            if earlier.role != "call" or not shares_state or earlier.was_open(entry.began):
+                continue
+            if position in unmade:  # it is in the reply of the function around it
                 continue
             if position not in times or (times[position] > moment and earlier.lane == entry.lane):
                 yield moment, entry.label, f"{earlier.operation} came before it in the recording"

@@ -11,7 +11,7 @@ from achaos.core import jsontext
 from achaos.engine.exchange import Call
 from achaos.engine.run import Run
 from achaos.engine.tape.matching import without_ids
-from achaos.engine.tape.tape import LeftRecording, Tape
+from achaos.engine.tape.tape import LeftRecording, Tape, unplayable
 from achaos.seams.calls.converse import converse
 from achaos.seams.calls.model import ModelCall
 from achaos.seams.calls.steps import READ, Forward, Head, HttpRequest, Respond, Steps
@@ -70,7 +70,10 @@ class _Take:
                 return step
             if not parts:
                 raise self._tape.leave(where[1], "it got no reply in the recording")
-            return Forward(request, step.duplicate, _played(parts[0]))
+            try:
+                return Forward(request, step.duplicate, _played(parts[0]))
+            except (LookupError, TypeError, ValueError) as error:
+                raise self._tape.leave(where[1], unplayable(error)) from None
         except LeftRecording as left:
             body = jsontext.dumps({"error": {"message": str(left)}})  # no SDK retries a 400
             return Forward(

@@ -14,7 +14,7 @@ from achaos.engine.decision import Injection
 from achaos.engine.system import ProcessTree
 from achaos.engine.tape.matching import Differs, Renaming
 from achaos.engine.tape.recording import Role
-from achaos.engine.tape.tape import LeftRecording, Tape
+from achaos.engine.tape.tape import LeftRecording, Tape, unplayable
 from achaos.seams.mcp.pipes import Outlet, chunks
 from achaos.seams.mcp.session import Session
 from achaos.seams.mcp.stdio import End, StdioRelay
@@ -147,7 +147,7 @@ class StandIn:
                 for message in _messages(b"".join(lines)):
                     self._take(message)
         except Exception as error:
-            self._tape.leave(self._name, f"its entry cannot be played ({type(error).__name__}: {error})")
+            self._tape.leave(self._name, unplayable(error))
         self.stop()
 
     def _take(self, message: Json) -> None:

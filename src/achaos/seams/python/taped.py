@@ -11,7 +11,7 @@ from achaos.core.events import LLM
 from achaos.core.failures import ChaosError
 from achaos.engine.exchange import Call
 from achaos.engine.tape.recording import label_of
-from achaos.engine.tape.tape import LeftRecording, Tape
+from achaos.engine.tape.tape import LeftRecording, Tape, unplayable
 from achaos.seams.python import views
 from achaos.seams.python.freezing import CannotFreeze, frozen, thawed
 
@@ -132,7 +132,10 @@ class _Player:
         name, value = self._next()
         if name != "form":
             return value
-        return {"awaited": self._awaited, "chunks": self._chunks, "async chunks": self._async_chunks}[value]()
+        forms = {"awaited": self._awaited, "chunks": self._chunks, "async chunks": self._async_chunks}
+        if str(value) not in forms:
+            raise self._left(unplayable(KeyError(value)))
+        return forms[value]()
 
     async def _awaited(self) -> Any:
         return self.result()
