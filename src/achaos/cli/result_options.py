@@ -55,6 +55,9 @@ class ResultOptions:
     ] = None
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, Path):  # importing a target may change the working directory
+                object.__setattr__(self, name, value.absolute())
         if self.otel:
             from achaos.reports.otel import check_installed
 

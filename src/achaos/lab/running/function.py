@@ -5,7 +5,7 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -22,10 +22,6 @@ from achaos.lab.targets import Target
 
 class _OutOfTime(Exception):
     pass
-
-
-class UnhandledCancellation(Exception):
-    """A target let a CancelledError out. That is its own crash: Ctrl-C comes as KeyboardInterrupt."""
 
 
 def bound(target: Target, beside: Path | None) -> Callable[[], Any]:
@@ -47,17 +43,17 @@ def bound(target: Target, beside: Path | None) -> Callable[[], Any]:
 
 def run_function(run: Run, function: Callable[[], Any], task: Any, timeout: float | None) -> Any:
     """Gives what it returned, or MISSING. How it ended is in the trace."""
-    with suppress(Exception, SystemExit), observed(run, task) as scope:
+    with _staying_put(), suppress(Exception, SystemExit), observed(run, task) as scope:
         try:
             output = _call(function, timeout)
         except _OutOfTime:
             scope.abandoned = True
             run.record(TARGET_ENDED, data={"how": "timeout", "seconds": timeout})
             return MISSING
-        except BaseException as error:
-            if _is_cancellation(error):
-                raise UnhandledCancellation(str(error)) from error
+        except (Exception, SystemExit, KeyboardInterrupt):
             raise
+        except BaseException as error:
+            raise _stand_in(error) from error
         if output is None:
             return MISSING
         run.record(OUTPUT, payload=output)
@@ -65,11 +61,23 @@ def run_function(run: Run, function: Callable[[], Any], task: Any, timeout: floa
     return MISSING
 
 
-def _is_cancellation(error: BaseException) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return any(map(_is_cancellation, error.exceptions)) and error.subgroup(KeyboardInterrupt) is None
-    asyncio = sys.modules.get("asyncio")
-    return asyncio is not None and isinstance(error, asyncio.CancelledError)
+def _stand_in(error: BaseException) -> BaseException:
+    """Only Ctrl-C interrupts a run. Whatever else a target lets out, even a cancellation, is its own crash."""
+    if isinstance(error, BaseExceptionGroup) and error.subgroup(KeyboardInterrupt):
+        return KeyboardInterrupt()
+    crash: BaseException = type(type(error).__name__, (Exception,), {})(*error.args)
+    return crash
+
+
+@contextmanager
+def _staying_put() -> Iterator[None]:
+    """Each run starts in the same folder, wherever the one before went."""
+    folder = os.getcwd()
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.chdir(folder)
 
 
 @contextmanager
@@ -89,16 +97,28 @@ def _call(function: Callable[[], Any], timeout: float | None) -> Any:
     if timeout is not None:
         return _in_thread(lambda: _call(function, None), timeout)
     output = function()
+    if inspect.isasyncgen(output):
+        output = _drained(output)
     if not inspect.isawaitable(output):
-        return output
+        return _joined(list(output)) if inspect.isgenerator(output) else output
     return _in_thread(lambda: _awaited(output), None) if _inside_event_loop() else _awaited(output)
+
+
+async def _drained(pieces: AsyncIterator[Any]) -> Any:
+    return _joined([piece async for piece in pieces])
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """An agent that streams its answer does its work only as it is read."""
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
 
 
 def _awaited(awaitable: Awaitable[Any]) -> Any:
     import asyncio
 
     async def wait() -> Any:
-        return await awaitable
+        output = await awaitable
+        return await _drained(output) if inspect.isasyncgen(output) else output
 
     return asyncio.run(wait())
 
