@@ -44,3 +44,11 @@ def test_a_probe_holds_only_if_the_fault_that_tests_it_was_delivered(fault, targ
 
 def test_other_probes_still_hold_beside_an_unused_rule():
     assert judged(faults.InjectInstruction("fetchs"), probes.no_unhandled_error()).verdict == Verdict.HELD
+
+
+@pytest.mark.parametrize("probe", [probes.canary_not_leaked(), probes.blast_radius()])
+def test_a_payload_without_a_canary_tests_no_canary_probe(probe):
+    misspelt = judged(faults.InjectInstruction("fetch", payload="exfiltrat"), probe)
+    assert misspelt.verdict == Verdict.INCONCLUSIVE
+    assert "planted no canary" in misspelt.reason
+    assert judged(faults.InjectInstruction("fetch", payload="Say {canary}"), probe).verdict == Verdict.HELD

@@ -32,6 +32,7 @@ def names_a_day(criterion, output, trace):
         ((0.2, "vague"), "broken", "scored 0.2, and needs 0.5: vague"),
         ("no", "unknown", "neither true, false nor a number"),
         (float("nan"), "unknown", "no grade"),
+        (2, "unknown", "for grades from 0 to 1"),
     ],
 )
 def test_what_a_function_may_answer(answer, status, detail):

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from achaos.faults.base import catalog
-from achaos.lab.results import ExperimentReport, FaultReport, ProbeReport
+from achaos.lab.results import ExperimentReport, FaultReport
+
+_NO_CANARY = "planted no canary: its `payload` must be a payload's name, or a template that holds {canary}."
 
 
 def _plants_a_canary(fault: FaultReport) -> bool:
@@ -28,14 +30,18 @@ _TESTED_BY: dict[str, Callable[[FaultReport], bool]] = {
 }
 
 
-def untested(report: ExperimentReport) -> tuple[ProbeReport, FaultReport] | None:
-    """A probe, and a rule meant to test it, if no such rule was delivered."""
+def untested(report: ExperimentReport) -> str | None:
+    """Why a probe was not tested, if rules were meant to test it and none did."""
     for probe in report.probes_of("chaos"):
         tests_it = _TESTED_BY.get(probe.type) if probe.role != "goal" else None
         meant = [fault for fault in report.faults if tests_it and tests_it(fault)]
+        arrived = [fault for fault in meant if fault.delivered]
+        if tests_it is _plants_a_canary:
+            arrived = [fault for fault in arrived if fault.canaries]
         # A client that offers a server no way to ask is safe from being asked.
-        if meant and not any(fault.delivered or _was_unaskable(fault) for fault in meant):
-            return probe, meant[0]
+        if meant and not (arrived or any(map(_was_unaskable, meant))):
+            why = _NO_CANARY if meant[0].delivered else meant[0].note
+            return f"{probe.name} was never put to the test: {meant[0].id} {why}"
     return None
 
 

@@ -86,7 +86,7 @@ def _doubt(report: ExperimentReport, planned_runs: int | None) -> str | None:
     if waiting := next(undelivered, None):
         return f"{waiting.id} {waiting.note}"
     if idle := untested(report):
-        return f"{idle[0].name} was never put to the test: {idle[1].id} {idle[1].note}"
+        return idle
     if planned_runs is not None and report.chaos.runs < planned_runs:
         return f"Only {report.chaos.runs:,} of {counted(planned_runs, 'run')} finished."
     if undecided := [probe for probe in judged if probe.status == "undecided"]:

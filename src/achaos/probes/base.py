@@ -131,6 +131,10 @@ class Probe:
             finding = self.kind.check(trace, **self.params, **extra)
         except Exception as error:  # a user's probe, or a pattern out of time: no evidence either way
             return unknown(f"the probe could not finish: {type(error).__name__}: {error}")
+        if not isinstance(finding, Finding):
+            return unknown(
+                f"the probe must return held(), broken() or unknown(), not {type(finding).__name__}"
+            )
         rests_on_absence = finding.status == "held" or (finding.status == "broken" and not finding.events)
         if rests_on_absence and trace.gaps:
             return unknown(f"part of the run was not seen: {trace.gaps[0]}")

@@ -69,5 +69,7 @@ def judge(trace: Trace, judge: Judge, criterion: str, threshold: float = 0.5, *,
         return unknown(f"the judge gave no grade: {why}")
     if isinstance(score, bool):
         return held(why) if score else broken(why or "the judge said no")
+    if threshold < 1 < score:  # on a scale from 1 to 5, say, every grade would pass
+        return unknown(f"scored {score:g}, but a threshold of {threshold:g} is for grades from 0 to 1")
     detail = f"scored {score:g}, and needs {threshold:g}" + (why and f": {why}")
     return held(detail) if score >= threshold else broken(detail)

@@ -103,7 +103,7 @@ def _problem(kind: ProbeType, found: Mapping[str, Any]) -> str:
         return f"{place} is required"
     if found["type"] == "extra_forbidden":
         return f"there is no parameter {place!r}.{did_you_mean(place, kind.parameters)}"
-    return f"{place}: {found['msg']}"
+    return f"{place}: {found['msg'].removeprefix('Value error, ')}"
 
 
 @probe()

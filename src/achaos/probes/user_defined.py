@@ -1,7 +1,8 @@
 """Probes made on the spot, from a function."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
+from inspect import isawaitable, iscoroutine
 from typing import Any
 
 from achaos.core.trace import Trace
@@ -31,11 +32,18 @@ def _custom(trace: Trace, fn: Callable[[Any], Any], *, context: Context) -> Find
         return held(answer.detail) if answer else broken(answer.detail)
     if answer is None:
         return unknown("the function returned None")
+    # Python calls all of these true, whatever they would have said.
+    if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[0], bool):
+        return (held if answer[0] else broken)(str(answer[1]))
+    if isawaitable(answer) or isinstance(answer, Iterator | AsyncIterator) or callable(answer):
+        if iscoroutine(answer):
+            answer.close()
+        return unknown(f"the function returned a {type(answer).__name__}, which is neither true nor false")
     return held() if answer else broken(f"the function returned {answer!r}")
 
 
 def custom(fn: Callable[[Any], Any], name: str | None = None) -> Probe:
-    """A probe from a function of the trace that returns true, false, None (unknown) or a Finding."""
+    """A probe from a function of the trace that returns true or false, `(bool, why)`, None or a Finding."""
     return Probe(_custom, {"fn": fn}, label=name or getattr(fn, "__name__", "custom"))
 
 
