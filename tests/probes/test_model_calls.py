@@ -39,3 +39,10 @@ def test_a_request_seen_by_a_decorator_and_the_transport_counts_once(agent, call
         trace = run.trace()
         for probe, exact in ((probes.max_llm_calls, calls), (probes.tokens_within, 10 * calls)):
             assert [probe(limit)(trace).status for limit in (exact, exact - 1)] == ["held", "broken"]
+
+
+@pytest.mark.parametrize(("target", "hit"), [("*", ["ask", "m"]), ("model.invalid", ["m"]), ("ask", ["ask"])])
+def test_a_rules_target_chooses_between_the_decorator_and_the_transport(target, hit):
+    with achaos.session([achaos.faults.Latency(target, seconds=0.001)]) as run:
+        ask(1)
+    assert [event.target for event in run.trace().select("fault.fired")] == hit

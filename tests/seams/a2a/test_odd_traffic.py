@@ -140,3 +140,10 @@ async def test_an_echoed_credential_is_not_recorded(canned, chaos):
     (reply,) = events(way.run, "agent.message")
     assert b"you sent" in reply.payload_json
     assert b"hunter2" not in reply.payload_json
+
+
+async def test_a_compressed_card_arrives(canned, chaos):
+    card = {"name": "helper", "version": "1"}
+    canned.body, canned.headers = gzip.compress(json.dumps(card).encode()), [(b"content-encoding", b"gzip")]
+    async with chaos(canned.url) as way:
+        assert (await way.http.get(way.url + "/.well-known/agent-card.json")).json() == card

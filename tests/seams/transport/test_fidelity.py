@@ -6,6 +6,7 @@ import json
 import socket
 import ssl
 import threading
+import zlib
 
 import brotli
 import httpx
@@ -139,12 +140,42 @@ def test_compressed_replies_are_read_and_rewritten(provider, post, coding, body)
         for expected in (TEXT, TEXT[: len(TEXT) // 2]):
             response = post(provider.url + CHAT, body, headers={"accept-encoding": "identity"})
             assert post.text == expected
-            assert "content-encoding" not in response.headers
-            assert int(response.headers.get("content-length", len(post.received))) == len(post.received)
+            assert ("content-encoding" in response.headers) == (expected == TEXT)
+            length = response.num_bytes_downloaded
+            assert int(response.headers.get("content-length", length)) == length
     assert next(run.trace().select("llm.response")).payload == {"texts": [TEXT]}
     with achaos.session() as run:
         response = post(provider.url + CHAT, body)
     assert (post.text, response.headers["content-encoding"]) == (TEXT, coding)
+    assert only(run, "llm.response").payload == {"texts": [TEXT]}
+    with achaos.session(
+        breaker={"max_injections": 9}
+    ):  # under limits, a whole reply is read before it is passed on
+        response = post(provider.url + CHAT, body)
+    assert (post.text, response.headers["content-encoding"]) == (TEXT, coding)
+
+
+@pytest.mark.parametrize(
+    "faults", [NOT_DUE, [{"type": "truncate", "params": {"keep": 1}}]], ids=["passed", "held"]
+)
+def test_a_compressed_stream_that_no_fault_alters_arrives_as_it_was_sent(provider, post, faults):
+    sent, plain = [], []
+
+    def compressed(handler):
+        media_type, frames = handler.usual_reply()
+        packer = zlib.compressobj(wbits=31)
+        plain.extend(frames)
+        sent.extend(packer.compress(frame) + packer.flush(zlib.Z_SYNC_FLUSH) for frame in frames)
+        sent.append(packer.flush())  # it decodes to nothing
+        handler.start(media_type, content_encoding="gzip")
+        for piece in (*sent, b""):
+            handler.chunk(piece)
+
+    provider.behaviour = compressed
+    with achaos.session(faults) as run:
+        response = post(provider.url + CHAT, STREAMED)
+    assert (post.received, response.headers["content-encoding"]) == (b"".join(plain), "gzip")
+    assert response.num_bytes_downloaded == sum(map(len, sent))
     assert only(run, "llm.response").payload == {"texts": [TEXT]}
 
 

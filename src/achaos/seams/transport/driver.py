@@ -18,7 +18,8 @@ from achaos.seams.calls.steps import (
     TimeOut,
 )
 from achaos.seams.http import headers as http_headers
-from achaos.seams.transport.libraries import can_decode, head_of
+from achaos.seams.transport.libraries import as_stream, can_decode, head_of
+from achaos.seams.transport.original import Original
 
 _OF_THE_OLD_BODY = (b"content-length", b"content-encoding", b"transfer-encoding")
 
@@ -27,9 +28,11 @@ class _Driver:
     """All but the I/O. It is also the stream of the response that it gives."""
 
     library: Any
+    _stream_kind: str
     _upstream: Any = None
     _source: Any = None  # what to close
     _decoded = False
+    _original: Original | None = None  # of a compressed reply, until a fault alters it
     _has_answered = False
     _silence = 0.0  # since the client last got anything
 
@@ -71,6 +74,9 @@ class _Driver:
         if keep:
             self._upstream, self._decoded = response, decoded
             self._source = response if decoded else response.stream
+            if decoded and not response.is_closed:
+                original = as_stream(Original, self._request.__class__, self._stream_kind)
+                response.stream = self._original = original(response.stream)
         return head
 
     def _response(self, step: Relay | Respond) -> Any:
@@ -81,17 +87,35 @@ class _Driver:
                 step.status, headers=headers, stream=self.library.ByteStream(step.body)
             )
         response = self._upstream
-        if not step.altered and (response.is_closed or not self._decoded):
+        if not step.altered and self._original is None:
             if not response.is_closed:
                 response.stream = self
             return response
+        stale: tuple[bytes, ...]
         stale = _OF_THE_OLD_BODY if self._decoded else (b"content-length", b"transfer-encoding")
+        if self._original is not None and step.altered:
+            self._original.forget()
+            self._original = None
+        elif self._original is not None:
+            stale = ()
         kept = [header for header in response.headers.raw if header[0].lower() not in stale]
         if step.length is not None:
             kept.append((b"content-length", b"%d" % step.length))
         return self.library.Response(
             response.status_code, headers=kept, stream=self, extensions=response.extensions
         )
+
+    def _arrived(self, chunk: bytes) -> bytes:
+        if self._original is not None:
+            self._original.mark()
+        return chunk
+
+    def _passed(self, chunk: bytes | None) -> bytes | None:
+        """The steps read a compressed reply decoded, but the client gets it as it came."""
+        self._silence = 0.0
+        if self._original is None:
+            return chunk
+        return (self._original.rest() or None) if chunk is None else self._original.piece()
 
     def _pause(self, step: Sleep | TimeOut | Drop) -> tuple[float, Exception | None]:
         """How long to wait, and what to raise then. The client's read timeout holds, as it would on a socket."""
@@ -112,6 +136,7 @@ class _Driver:
 
 
 class SyncDriver(_Driver):
+    _stream_kind = "SyncByteStream"
     _chunks: Iterator[bytes]
 
     def respond(self) -> Any:
@@ -132,14 +157,13 @@ class SyncDriver(_Driver):
                     self.close()
                     return self._response(step)
                 try:
-                    given = next(self._chunks, b"") if step is READ else self._take(step)
+                    given = self._arrived(next(self._chunks, b"")) if step is READ else self._take(step)
                 except Exception as error:
                     given = error
         except BaseException:
             self.close()
             raise
-        self._silence = 0.0
-        return step
+        return self._passed(step)
 
     def _take(self, step: Forward | Sleep | TimeOut | Drop) -> Head | None:
         if not isinstance(step, Forward):
@@ -166,6 +190,7 @@ class SyncDriver(_Driver):
 
 
 class AsyncDriver(_Driver):
+    _stream_kind = "AsyncByteStream"
     _chunks: AsyncIterator[bytes] | None = None
 
     async def respond(self, *, off_loop: bool) -> Any:
@@ -182,8 +207,7 @@ class AsyncDriver(_Driver):
             while True:
                 step = await _in_thread(self._next, given) if off_loop else self._next(given)
                 if type(step) is bytes or step is None:
-                    self._silence = 0.0
-                    return step
+                    return self._passed(step)
                 if type(step) is Relay:
                     return self._response(step)
                 if type(step) is Respond:
@@ -201,7 +225,7 @@ class AsyncDriver(_Driver):
         assert self._chunks is not None
         async for chunk in self._chunks:
             if chunk:
-                return chunk
+                return self._arrived(chunk)
         return b""
 
     async def _take(self, step: Forward | Sleep | TimeOut | Drop) -> Head | None:
