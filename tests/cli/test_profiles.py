@@ -53,3 +53,24 @@ def test_run_takes_one_from_the_experiment_or_from_another_file(tmp_path, is_its
     (experiment,) = json.loads((tmp_path / "r.json").read_text())["experiments"]
     assert ([fault["type"] for fault in experiment["faults"]], experiment["seed"]) == (["error"], 4)
     assert "--profile down" in experiment["reproduce"]
+
+
+@pytest.mark.parametrize("is_its_own", [True, False])
+def test_a_workflow_adds_one_to_each_step_with_faults(tmp_path, is_its_own):
+    profiles = {"profiles": {"down": PROFILES["down"]}}
+    target = {"entrypoint": "achaos.demo.assistant.hardened:handle", "task": "Where is order 4471?"}
+    slow = [{"type": "latency", "params": {"seconds": 0.001}}]
+    steps = [
+        {"name": "first", "parallel": [{"name": "slow", "faults": slow}]},
+        {"name": "well", "health_check": {"probes": [{"type": "max_retries", "params": {"limit": 0}}]}},
+        {"name": "go", "gate": "On?"},
+    ]
+    spec = {"target": target, "steps": steps, **(profiles if is_its_own else {})}
+    (tmp_path / "w.json").write_text(json.dumps({"kind": "Workflow", "spec": spec}))
+    more = [] if is_its_own else ["--profile-file", fault_file(tmp_path, [], **profiles)]
+    achaos("run", "w.json", "--profile", "down", *more, "--report", "r.json", cwd=tmp_path, expect=3)
+    whole, step = json.loads((tmp_path / "r.json").read_text())["experiments"]
+    assert ([fault["type"] for fault in step["faults"]], step["seed"]) == (["latency", "error"], 4)
+    assert "--profile down" in whole["reproduce"]
+    assert "slow has changed" in achaos("run", "w.json", "--approve", "go", cwd=tmp_path, expect=2).stderr
+    assert "mean 'down'" in achaos("run", "w.json", "--profile", "dwn", *more, cwd=tmp_path, expect=2).stderr

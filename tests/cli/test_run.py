@@ -269,3 +269,11 @@ def test_the_page_on_experiments(tmp_path):
     )
     assert printed.count("Hypothesis held: bounded-retries") == 2
     assert "charges-once.yaml: valid" in printed
+
+
+@pytest.mark.parametrize(
+    ("names", "said"),
+    [(",", "Say what to inject"), ("eror", "--inject eror: There is no"), ("empty,reroute", "go in a file")],
+)
+def test_a_slip_in_inject_is_named(names, said):
+    assert said in achaos("exec", "--inject", names, "--", "agent", expect=2).stderr

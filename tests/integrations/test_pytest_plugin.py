@@ -336,3 +336,16 @@ def test_xdist_workers_report_together(tmp_path):
     said = real_pytest(tmp_path, "--chaos", "-n", "2", "--chaos-report-dir", "out")
     assert "achaos: 4 hypothesis-held, 7 weakness-found, 1 inconclusive" in said
     assert len(json.loads((tmp_path / "out/report.json").read_text())["experiments"]) == 12
+
+
+def test_a_secret_among_a_tests_parameters_is_in_no_report(project, tmp_path):
+    source = """
+@pytest.mark.parametrize("key", ["sk-" + "a1B2c3D4e5" * 4])
+@pytest.mark.chaos("rate_limit_storm")
+def test_keyed(key):
+    careful()
+"""
+    project(source, "--chaos", "--chaos-report-dir", "out")
+    written = "".join(path.read_text(encoding="utf-8") for path in (tmp_path / "out").iterdir())
+    assert "test_keyed[[REDACTED]]" in written
+    assert "a1B2c3D4e5" not in written

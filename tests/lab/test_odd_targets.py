@@ -129,3 +129,17 @@ def test_reports_go_where_they_were_asked_for_though_importing_the_target_moves_
     )
     assert (tmp_path / "r.json").is_file()
     assert not list((tmp_path / "data").iterdir())
+
+
+def test_settings_may_be_written_as_a_file_would_hold_them():
+    settings = {"limits": {"max_injections": 1}, "prices": {"*": {"input": 1, "output": 2}}, "tags": "smoke"}
+    quick = faults.Latency(seconds=0.001)
+    result = Experiment("e", look, [quick], ["terminated"], scope={"exclude_steps": ["x"]}, **settings).run()
+    assert (result.report.tags, result.report.faults[0].fired) == (["smoke"], 1)
+    assert (result.experiment.limits.max_injections, result.experiment.prices["*"].output) == (1, 2)
+
+
+def test_a_fault_file_brings_its_probes_and_its_seed(tmp_path):
+    file = fault_file(tmp_path, ["error"], ["no_unhandled_error"], seed=7)
+    result = Experiment("e", look, file, [probes.max_retries(3)]).run()
+    assert (result.verdict, result.report.seed) == (Verdict.WEAKNESS, 7)

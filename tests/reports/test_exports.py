@@ -132,6 +132,16 @@ def test_a_folder_of_runs_says_which_to_name(tmp_path):
         pass
 
 
+def test_a_folder_with_one_run_under_chaos_is_exported_and_checked_as_that_run(tmp_path):
+    with achaos.session(folder=tmp_path / "e/baseline-0"):
+        pass
+    expected = aios.artifact(busy_run(folder=tmp_path / "e/chaos-0"))
+    assert json.loads(cli.achaos("report", tmp_path, "--format", "aios", expect=0).stdout) == expected
+    cli.achaos("check", tmp_path, "--probe", "max_retries:0", expect=1)
+    busy_run(folder=tmp_path / "e/chaos-1")
+    assert "Name one of them" in cli.achaos("check", tmp_path, expect=2).stderr
+
+
 def test_dropped_calls_can_show_a_weakness_but_cannot_hold(monkeypatch):
     monkeypatch.setattr(chaos_report, "MOST_CALLS", 3)
     report = chaos_report.document(busy_run())

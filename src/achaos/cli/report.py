@@ -56,14 +56,14 @@ def report(
 
     format = _chosen(format, output)
     paths = runs or [latest_run() if traces or format in formats.TRACE_RENDERERS else kept.latest()]
-    _refuse_to_overwrite(output, paths)
+    _refuse_to_overwrite(output, [*paths, *map(opening.chaos_run_in, paths)])
     is_judging, code = exit_code or min_score is not None, 0
     if format in formats.TRACE_RENDERERS:
         if is_judging or report_dir:
             raise UserError(f"The {format} format holds no verdict. Choose another.")
         if len(paths) > 1:
             raise UserError(f"The {format} format holds one run, and {len(paths)} were named.")
-        with opening.opened_trace(paths[0]) as trace:
+        with opening.opened_trace(opening.chaos_run_in(paths[0])) as trace:
             _put(import_module(f"achaos.reports.{formats.TRACE_RENDERERS[format]}").lines(trace), output)
     else:
         loaded = opening.load_report(paths, traces=traces)
@@ -113,7 +113,7 @@ def check(
     from achaos.probes.specs import parse
     from achaos.reports import formats, opening
 
-    format, path = _chosen(format, output), run or latest_run()
+    format, path = _chosen(format, output), opening.chaos_run_in(run or latest_run())
     if format in formats.TRACE_RENDERERS:
         raise UserError(f"The {format} format holds no verdict. `achaos report` writes it.")
     _refuse_to_overwrite(output, [path, baseline or path])

@@ -19,6 +19,7 @@ from achaos.cli.workflow_options import WorkflowOptions, reports_of
 from achaos.core.errors import UserError
 
 if TYPE_CHECKING:
+    from achaos.faults.base import Fault
     from achaos.lab.experiment import Experiment
     from achaos.lab.runnable import Found
 
@@ -80,7 +81,9 @@ def run(
             )
             experiments.append(replace(each, reproduce=line))
         else:
-            found.settings["reproduce"] = again(source, seed=seed, runs=runs)
+            found.settings["reproduce"] = again(
+                source, seed=seed, runs=runs, profile=profile, profile_file=profile_file
+            )
             workflows.append(found)
     steering.check_fits(workflows)
     if workflows and (share or cluster is not None):
@@ -123,18 +126,11 @@ def _tagged(found: "Found", tags: list[str] | None) -> "Found":
 
 def _loaded(paths: list[str], profile: str | None, profile_file: Path | None) -> "Found":
     from achaos.engine.files import load_plan
-    from achaos.lab.experiment import Experiment
-    from achaos.lab.experiment_file import load_experiment
-    from achaos.lab.runnable import load_all, with_plan
+    from achaos.lab.runnable import load_all
 
     if profile_file is None:
-        found = load_all(paths, load_one=lambda path: load_experiment(path, profile))
-    else:
-        plan = load_plan(fault_files(None, profile, profile_file), profile)
-        found = load_all(paths, load_one=lambda path: with_plan(load_experiment(path, bare=True), plan))
-    if profile and not all(isinstance(each, Experiment) for _, each in found):
-        raise UserError("--profile is for experiments. Each step of a workflow names its own faults.")
-    return found
+        return load_all(paths, profile=profile)
+    return load_all(paths, profile=load_plan(fault_files(None, profile, profile_file), profile))
 
 
 @with_option_groups
@@ -166,16 +162,16 @@ def exec_(
     if not (command or agent.target):
         raise UserError("Name the agent after `--`, as in: achaos exec --inject latency -- python agent.py")
     faults = fault_files(faults, profile, profile_file)
-    if not (faults or inject):
+    names = [name.strip() for each in inject or () for name in each.split(",") if name.strip()]
+    if not (faults or names):
         raise UserError(
             "Say what to inject, with --faults FILE or --inject NAME. `achaos faults` lists them."
         )
     plan = load_plan(faults, profile)
-    names = [name.strip() for each in inject or () for name in each.split(",") if name.strip()]
     experiment = Experiment(
         plan.name if faults else "+".join(names),
         Target(),
-        [*plan.faults, *names],
+        [*plan.faults, *map(_injected, names)],
         [*plan.probes, *map(parse, probe or ())],
         plan.description,
         seed=plan.seed if seed is None else seed,
@@ -188,3 +184,14 @@ def exec_(
     report = results.perform([agent.applied(experiment, command or ())], local(1), attached=True)
     results.publish(report, sys.stderr)  # stdout is the agent's
     raise typer.Exit(exit_code_of(report, results.min_score))
+
+
+def _injected(name: str) -> "Fault":
+    from achaos.engine.files import FileError, parse_fault
+
+    try:
+        return parse_fault(name)
+    except FileError as error:
+        problem = error.problems[0]
+        advice = "" if problem.place == ("type",) else " Parameters go in a file, for --faults."
+        raise UserError(f"--inject {name}: {problem.message}{advice}") from None

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter
 
 from achaos.core.errors import UserError
 from achaos.core.prices import Prices
@@ -64,8 +66,25 @@ class Experiment:
             self.target = Target.model_validate(self.target)
         elif not isinstance(self.target, Target) and not callable(self.target):
             raise UserError(f"A target is a function or a mapping, not {type(self.target).__name__}.")
-        self.faults = list(plan_of(self.faults).faults)
-        self.probes, self.detection, self.goal = map(probes_of, (self.probes, self.detection, self.goal))
+        plan = plan_of(self.faults)  # a fault file brings more than its faults
+        self.faults, self.probes = list(plan.faults), [*plan.probes, *probes_of(self.probes)]
+        self.detection, self.goal = probes_of(self.detection), probes_of(self.goal)
+        self.seed = self.seed or plan.seed or self.seed
+        self.tags = (self.tags,) if isinstance(self.tags, str) else self.tags
+        self.limits = plan.limits if self.limits is None else CircuitBreaker.model_validate(self.limits)
+        self.scope = None if self.scope is None else Scope.model_validate(self.scope)
+        if prices := {**plan.prices, **self.prices}:
+            self.prices = TypeAdapter(Prices).validate_python(prices)
+
+    def with_profile(self, profile: Plan) -> "Experiment":
+        return replace(
+            self,
+            faults=[*self.faults, *profile.faults],
+            probes=[*self.probes, *profile.probes],
+            seed=profile.seed or self.seed,
+            limits=profile.limits or self.limits,
+            prices={**self.prices, **profile.prices},
+        )
 
     @property
     def folder(self) -> Path | None:

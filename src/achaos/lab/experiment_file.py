@@ -28,6 +28,7 @@ from achaos.engine.files import (
     read,
 )
 from achaos.engine.files.plans import check_profile, with_profile
+from achaos.engine.plan import Plan
 from achaos.faults.trigger import Scope
 from achaos.lab.experiment import Experiment
 from achaos.lab.schedule import checked_cron
@@ -71,12 +72,17 @@ def check_experiment(document: Document, place: Place, base: str = ".") -> None:
 EXPERIMENT_FILE = Kind(("Experiment",), ExperimentSpec, check=check_experiment)
 
 
-def load_experiment(path: Path, profile: str | None = None, *, bare: bool = False) -> Experiment:
-    """A fault file is an experiment too, once it is given a target. If `bare`, its faults come from elsewhere."""
+def load_experiment(path: Path, profile: str | Plan | None = None) -> Experiment:
+    """A fault file is an experiment too, once it is given a target. `profile` is its own by name, or another."""
     loaded: Loaded[Any] = load(path, EXPERIMENT_FILE, replace(FAULT_FILE, spec=ExperimentSpec))
-    if not bare:
-        check_profile([loaded], profile)
-    settings = dict(with_profile(loaded.spec, profile))
+    if isinstance(profile, Plan):
+        return _experiment(loaded, loaded.spec, path).with_profile(profile)
+    check_profile([loaded], profile)
+    return _experiment(loaded, with_profile(loaded.spec, profile), path)
+
+
+def _experiment(loaded: Loaded[Any], spec: ExperimentSpec, path: Path) -> Experiment:
+    settings = dict(spec)
     del settings["profiles"], settings["schedule"]
     settings["hypothesis"] = settings["hypothesis"].strip() or loaded.description
     return Experiment(loaded.name, tags=loaded.tags, source=path, **settings)

@@ -1,6 +1,6 @@
 """What `achaos run` can be given: experiments and workflows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,16 +21,19 @@ RUNNABLE: tuple[Kind[Any], ...] = (EXPERIMENT_FILE, WORKFLOW_FILE)
 def load_all(
     sources: Sequence[str],
     kinds: Sequence[Kind[Any]] = RUNNABLE,
-    load_one: Callable[[Path], Experiment] = load_experiment,
+    profile: str | Plan | None = None,
 ) -> Found:
-    """Each with how to name it again. Every problem in every file is reported before anything runs."""
+    """Each with how to name it again. Every problem in every file is reported before anything runs.
+
+    `profile` is the name of one that each file has, or one from elsewhere.
+    """
     loaded: Found = []
     problems: list[Problem] = []
     for source, path in dict.fromkeys(found for each in sources for found in experiment_files(each, kinds)):
         try:
             # A slip in the name, too, is best explained by the workflow's own reader.
             is_workflow = WORKFLOW_FILE in kinds and "work" in str(read(path).at(("kind",))).lower()
-            loaded.append((source, load_workflow(path) if is_workflow else load_one(path)))
+            loaded.append((source, (load_workflow if is_workflow else load_experiment)(path, profile)))
         except FileError as error:
             problems += error.problems
     if problems:
@@ -57,15 +60,3 @@ def experiments_in(loaded: Experiment | Workflow, runs: int | None) -> Iterator[
     with_faults = {step.name for step in leaves_of(loaded.steps) if isinstance(step, Step)}
     for name, experiment in loaded.experiments().items():
         yield replace(experiment, runs=runs) if runs and name in with_faults else experiment
-
-
-def with_plan(experiment: Experiment, plan: Plan) -> Experiment:
-    """With a profile from another file added."""
-    return replace(
-        experiment,
-        faults=[*experiment.faults, *plan.faults],
-        probes=[*experiment.probes, *plan.probes],
-        seed=plan.seed or experiment.seed,
-        limits=plan.limits or experiment.limits,
-        prices={**experiment.prices, **plan.prices},
-    )

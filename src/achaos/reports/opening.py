@@ -53,6 +53,12 @@ def runs_in(path: Path) -> list[Path]:
     return [path]
 
 
+def chaos_run_in(path: Path) -> Path:
+    """A folder of runs stands for its run under chaos, if it has just one."""
+    chaotic = [run for run in runs_in(path) if not run.name.startswith("baseline-")]
+    return chaotic[0] if len(chaotic) == 1 else path
+
+
 @contextmanager
 def opened_trace(path: Path) -> Iterator[Trace]:
     if (inside := runs_in(path)) != [path]:

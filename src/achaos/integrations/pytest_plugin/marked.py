@@ -136,8 +136,9 @@ class _Trial(Chaos):
                 judge_run(trace, criteria, phase, baseline=baseline, error=run.error, redactor=run.redactor)
             )
         runs = f" --chaos-runs {self._marker.runs}" if self._marker.runs > 1 else ""
-        again = f"pytest --chaos --chaos-seed {plan.seed}{runs} {shlex.quote(self._item.nodeid)}"
-        return tally.report(plan.name, seed=plan.seed, reproduce=again, planned_runs=self._marker.runs)
+        name = self._run.redactor.text(self._item.nodeid)  # it holds the test's parameters
+        again = f"pytest --chaos --chaos-seed {plan.seed}{runs} {shlex.quote(name)}"
+        return tally.report(name, seed=plan.seed, reproduce=again, planned_runs=self._marker.runs)
 
     def close(self) -> None:
         for _, run in self._finished:

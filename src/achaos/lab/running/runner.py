@@ -30,9 +30,15 @@ class Runner:
         self._experiments, self._options = experiments, options
         self._keep, self._share = keep, share
         self._numbers = (share or Share()).numbers([each.runs for each in experiments])
-        self._parts = list(map(Part.of, experiments))
+        mask = options.masking()
+        self._parts = [
+            replace(
+                part, name=mask(part.name), hypothesis=mask(part.hypothesis), tags=[*map(mask, part.tags)]
+            )
+            for part in map(Part.of, experiments)
+        ]
         self._tallies = [Tally(part.rubric, keep) for part in self._parts]
-        names = [folder_name(experiment) for experiment in experiments]
+        names = [folder_name(experiment, mask) for experiment in experiments]
         self._names = [name if names.count(name) == 1 else f"{name}-{n + 1}" for n, name in enumerate(names)]
 
     @property

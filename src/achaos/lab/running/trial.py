@@ -1,7 +1,9 @@
 """One run of one experiment, from opening its record to judging it. It can happen in any process."""
 
+import os
 import re
 import shutil
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from typing import Any
 from achaos.core.errors import UserError
 from achaos.core.events import Event
 from achaos.core.paths import MISSING
+from achaos.core.redaction import Redactor
 from achaos.engine.home import RUN_FILE, new_run_folder
 from achaos.engine.joining import inviting
 from achaos.engine.run import Run, RunOptions
@@ -42,6 +45,12 @@ class TrialOptions:
     attached: bool = False  # a command shares our terminal
     taping: Taping | None = None  # for each chaos run
 
+    def masking(self) -> Callable[[str], str]:
+        """For what a report says of an experiment itself, which no run's redactor has seen."""
+        redactor = Redactor(self.redact_patterns, self.redact)
+        redactor.learn_environment(os.environ)
+        return redactor.text
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -70,8 +79,8 @@ def check_target(experiment: Experiment) -> None:
         bound(target, experiment.folder)
 
 
-def folder_name(experiment: Experiment) -> str:
-    return re.sub(r"[^\w.-]+", "-", experiment.name).strip(".-")[:100] or "experiment"
+def folder_name(experiment: Experiment, mask: Callable[[str], str] = str) -> str:
+    return re.sub(r"[^\w.-]+", "-", mask(experiment.name)).strip(".-")[:100] or "experiment"
 
 
 def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tried:
@@ -125,6 +134,7 @@ def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tr
 def _run_in_process(run: Run, experiment: Experiment) -> Any:
     target = experiment.target
     if isinstance(target, Target):
+        run.redactor.value(dict(target.args), sys.maxsize)  # to learn their secrets, which may be echoed
         return run_function(run, bound(target, experiment.folder), target.task, target.timeout)
     function: Callable[[], Any] = target  # type: ignore[assignment]
     return run_function(run, function, None, None)

@@ -9,9 +9,20 @@ from pydantic import Field, SkipValidation
 from achaos.core.errors import UserError, did_you_mean
 from achaos.core.fields import Settings
 from achaos.engine.files import Document, Kind, Place, Probes, Problem, load
+from achaos.engine.files.plans import check_profile
+from achaos.engine.plan import Plan
 from achaos.lab.experiment_file import ExperimentSpec, check_experiment
 from achaos.lab.targets import Target
-from achaos.lab.workflows.steps import Gate, HealthCheck, OnFailure, Parallel, Stage, Step, Workflow
+from achaos.lab.workflows.steps import (
+    Gate,
+    HealthCheck,
+    OnFailure,
+    Parallel,
+    Stage,
+    Step,
+    Workflow,
+    leaves_of,
+)
 from achaos.lab.workflows.templates import Filler, Template
 
 MOST_STEPS = 1000
@@ -19,9 +30,9 @@ MOST_STEPS = 1000
 _NOT_IN_A_STEP = {
     "schedule": "This belongs on the workflow, not in a step.",
     "base": "This belongs on the workflow, not in a step.",
-    "profiles": "A workflow has no profiles. Use templates.",
+    "profiles": "This belongs on the workflow, not in a step.",
 }
-_NOT_ON_THE_WORKFLOW = {"faults": "Faults belong in a step.", "profiles": _NOT_IN_A_STEP["profiles"]}
+_NOT_ON_THE_WORKFLOW = {"faults": "Faults belong in a step."}
 
 
 class _Named(Settings):
@@ -175,9 +186,17 @@ def _check(document: Document, place: Place) -> None:
 WORKFLOW_FILE = Kind(("Workflow",), WorkflowSpec, check=_check)
 
 
-def load_workflow(path: Path) -> Workflow:
+def load_workflow(path: Path, profile: str | Plan | None = None) -> Workflow:
+    """`profile` is one of its own by name, or one from elsewhere."""
     loaded = load(path, WORKFLOW_FILE)
+    if isinstance(profile, str):
+        check_profile([loaded], profile)
+        chosen = loaded.spec.profiles[profile]
+        profile = Plan(**{**dict(chosen), "seed": chosen.seed or 0})
     settings = _given(loaded.spec)
     settings["hypothesis"] = loaded.spec.hypothesis.strip() or loaded.description
     steps = _Reader(loaded.document, loaded.place).steps()
+    for step in leaves_of(steps):
+        if isinstance(step, Step):
+            step.profile = profile
     return Workflow(loaded.name, steps, tags=loaded.tags, source=path, **settings)

@@ -50,7 +50,7 @@ class WorkflowRunner:
         for experiment in experiments.values():
             check_target(experiment)
         self._workflow, self._experiments, self._keep = workflow, experiments, keep
-        self._options, self._orders = options, orders
+        self._options, self._orders, self._mask = options, orders, options.masking()
         self._digests = {name: progress.digest_of(each) for name, each in experiments.items()}
         self._path = Path(orders.progress or progress.usual_place(workflow)).resolve()
         self._progress = Progress.new(workflow.name)
@@ -78,11 +78,11 @@ class WorkflowRunner:
         verdict, reason = standing.overall(steps)
         settings = self._workflow.settings
         whole = ExperimentReport(
-            name=self._workflow.name,
+            name=self._mask(self._workflow.name),
             verdict=verdict,
             reason=reason,
-            hypothesis=settings.get("hypothesis", ""),
-            tags=list(self._workflow.tags),
+            hypothesis=self._mask(settings.get("hypothesis", "")),
+            tags=list(map(self._mask, self._workflow.tags)),
             dry_run=self._options.dry_run,
             reproduce=settings.get("reproduce", ""),
             notes=[step.in_words for step in steps],
@@ -211,7 +211,7 @@ class WorkflowRunner:
         if finished := self._progress.steps.get(step.name):
             return finished.step
         state = self._passing.get(step.name, "not-reached")
-        question = step.question if isinstance(step, Gate) else ""
+        question = self._mask(step.question) if isinstance(step, Gate) else ""
         return StepReport(name=step.name, kind=_kind(step), state=state, reason=question)
 
     def _cut_short(self) -> list[ExperimentReport]:

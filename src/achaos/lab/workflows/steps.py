@@ -7,6 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from achaos.core.errors import UserError, did_you_mean
+from achaos.engine.plan import Plan
 from achaos.faults.trigger import Scope
 from achaos.lab.experiment import Experiment
 from achaos.lab.targets import Target
@@ -31,6 +32,8 @@ class _Named:
 
 class Step(_Named):
     """An experiment. `settings` are those of `Experiment`, and replace the workflow's."""
+
+    profile: Plan | None = None  # from --profile
 
     def __init__(self, name: str, faults: Any = (), probes: Any = (), **settings: Any) -> None:
         super().__init__(name, {"faults": faults, "probes": probes, **settings})
@@ -133,7 +136,8 @@ def _experiment(name: str, step: Step | HealthCheck, shared: Mapping[str, Any]) 
     settings["prices"] = {**shared.get("prices", {}), **own.get("prices", {})}
     if isinstance(step, Step):
         settings["probes"] = [*probes_of(shared.get("probes", ())), *probes_of(own["probes"])]
-        return Experiment(name, **settings)
+        experiment = Experiment(name, **settings)
+        return experiment.with_profile(step.profile) if step.profile else experiment
     if runs_its_own_target(step):  # so it needs none of the agent's servers, nor its model
         settings |= {key: own.get(key) for key in ("world", "model")} | {"servers": own.get("servers", {})}
     settings.update(baseline=False, detection=(), goal=(), hypothesis="")
