@@ -126,6 +126,17 @@ def test_each_chunk_is_passed_on_as_it_arrives(provider, post, faults):
     assert post.received == provider.sent
 
 
+def test_a_paced_stream_counts_whole_when_the_client_hangs_up_at_its_last_event(provider, post):
+    provider.behaviour = lambda handler: handler.whole(b"".join(handler.usual_reply()[1]), sse.MEDIA_TYPE)
+    replies = []
+    for faults in ([], [{"type": "slow_ttft", "params": {"seconds": 0.001}}]):
+        with achaos.session(faults) as run:
+            post(provider.url + CHAT, STREAMED, lambda chunk: b"[DONE]" in chunk)
+        replies.append(only(run, "llm.response"))
+    assert (replies[1].payload, replies[1].data["outcome"]) == ({"texts": [TEXT]}, "ok")
+    assert replies[1].data["usage"] == replies[0].data["usage"]
+
+
 @pytest.mark.parametrize("body", [ODD_REQUEST, STREAMED], ids=["whole", "streamed"])
 @pytest.mark.parametrize("coding", ["gzip", "br", "zstd"])
 def test_compressed_replies_are_read_and_rewritten(provider, post, coding, body):

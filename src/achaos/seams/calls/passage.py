@@ -103,12 +103,12 @@ class Passage:
                     chunk = yield READ
                 else:
                     chunk = held.popleft() if held else (yield from self._after_held())
+                if (room := room - len(chunk)) >= 0:
+                    sent.append(chunk)  # first, as the client may hang up on any event in it
                 if pacer is not None:
                     yield from pacer.feed(chunk)
                 if not chunk:
                     break
-                if (room := room - len(chunk)) >= 0:
-                    sent.append(chunk)
                 if pacer is None:
                     yield chunk
             outcome = "ok"
