@@ -36,39 +36,45 @@ def positional_loop():
         search("refund policy", number)
 
 
+def awaiting():
+    asyncio.run(awaited_loop())
+
+
 def seconds(function):
     started = time.process_time()
     function()
     return time.process_time() - started
 
 
-def in_session(faults):
+def in_session(faults, calling):
     taken = []
     probes = [chaos.probes.no_unhandled_error()]
     if case == "stored" and library == "achaos":
 
-        def stored():  # leaving the block scans, redacts and stores every event
-            with chaos.session(faults):
-                loop()
+        def stored():  # asking for the trace scans and redacts every event
+            with chaos.session(faults) as run:
+                calling()
+            run.trace()
 
         return seconds(stored)
-    chaos.Experiment("benchmark", lambda: taken.append(seconds(loop)), faults, probes, baseline=False).run()
+    chaos.Experiment(
+        "benchmark", lambda: taken.append(seconds(calling)), faults, probes, baseline=False
+    ).run()
     return taken[0]
 
 
 def trial():
-    if case == "outside, awaited":
-        return seconds(lambda: asyncio.run(awaited_loop()))
-    if case == "outside, positional":
-        return seconds(positional_loop)
-    if case == "outside" or not chaos:
-        return seconds(loop)
+    situation, _, style = case.partition(", ")
+    calling = {"": loop, "positional": positional_loop, "awaited": awaiting}[style]
+    if situation == "outside" or not chaos:
+        return seconds(calling)
     faults = {
         "other": chaos.faults.Error("delete_*"),
-        "matching": chaos.faults.Error("search", after_calls=10**9),
-        "firing": chaos.faults.Truncate("search"),
+        "matching": chaos.faults.Error("*search", after_calls=10**9),
+        "matching result": chaos.faults.Truncate("*search", after_calls=10**9),
+        "firing": chaos.faults.Truncate("*search"),
     }
-    return in_session([faults.get(case, faults["other"])])
+    return in_session([faults.get(situation, faults["other"])], calling)
 
 
 print(min(trial() for _ in range(3)) / calls * 1e6)

@@ -16,9 +16,15 @@ OUTSIDE = {
 }
 INSIDE = {
     "other": "In a session, a rule on another tool",
-    "stored": "The same, and storing the run when it ends",
-    "matching": "In a session, a rule on this tool that is never due",
-    "firing": "In a session, every result truncated",
+    "other, awaited": "The same, async",
+    "matching": "A rule on this call that is not due",
+    "matching, awaited": "The same, async",
+    "matching result": "A rule on its result that is not due",
+}
+# More than the decorator's own work, so they are shown without a target.
+BESIDES = {
+    "stored": "A rule on another tool, with opening the session and making its trace",
+    "firing": "Every result truncated",
 }
 
 
@@ -46,3 +52,5 @@ def measure(scale: Scale) -> Iterator[Row]:
     for case, name in INSIDE.items():
         values = _compared(case, scale(1_000), scale(5))
         yield Row(name, "µs", values, added_share(values, at_most=0.5))
+    for case, name in BESIDES.items():
+        yield Row(name, "µs", _compared(case, scale(1_000), scale(5)))

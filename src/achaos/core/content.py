@@ -26,8 +26,12 @@ class Content:
     tool_calls: tuple[ToolCall, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        parts = {"texts": self.texts or None, "data": self.data, "tool_calls": self.tool_calls or None}
-        return {name: part for name, part in parts.items() if part is not None}
+        parts: dict[str, Any] = {"texts": self.texts} if self.texts else {}
+        if self.data is not None:
+            parts["data"] = self.data
+        if self.tool_calls:
+            parts["tool_calls"] = self.tool_calls
+        return parts
 
     def same_as(self, other: "Content") -> bool:
         # Compared as JSON, where `1`, `1.0` and `true` differ.

@@ -39,6 +39,7 @@ def _encode_other(value: Any) -> Any:
 _decode = msgspec.json.Decoder(float_hook=_number).decode
 _encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
 _encode_sorted = msgspec.json.Encoder(enc_hook=_encode_other, order="sorted").encode
+dumps_if_easy = _encode  # for the hottest paths: where it raises, `dumps` may still succeed
 
 
 def loads(text: bytes | str) -> Any:

@@ -19,14 +19,19 @@ _SEPARATOR = re.compile(r"[\W_]+")
 _MOST_PREFIXES = 12
 
 
-def settle(counters: Counters, rules: Sequence[Rule], site: Site) -> tuple[Rule, ...]:
+def settle(counters: Counters, rules: Sequence[Rule], site: Site) -> Sequence[Rule]:
     """The rules that may act here."""
-    names = _names(site.target)
     if site.secondhand:
+        names = _names(site.target)
         return tuple(rule for rule in rules if not any(counters.get(f"{rule.id}\n{name}") for name in names))
     for rule in rules:
-        counters.set_once(f"{rule.id}\n{names[0]}", 1)
-    return tuple(rules)
+        counters.set_once(_claim(rule.id, site.target), 1)
+    return rules
+
+
+@lru_cache(maxsize=1024)
+def _claim(rule: str, tool: str) -> str:
+    return f"{rule}\n{_names(tool)[0]}"
 
 
 @lru_cache(maxsize=1024)

@@ -20,6 +20,8 @@ class Counters:
             return total
 
     def set_once(self, key: str, value: float) -> None:
+        if key in self._values:
+            return
         with self._lock:
             if key not in self._values:
                 stored = self._upsert(key, value, "value")

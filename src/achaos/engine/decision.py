@@ -1,8 +1,9 @@
 """What a seam asks the engine at an injection point, and what it is told."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from achaos.core import jsontext
 from achaos.core.content import Content
@@ -11,24 +12,24 @@ from achaos.core.events import Point
 
 # Gives the reason why a seam cannot show an effect at a point, or None if it can.
 Refusal = Callable[[Point, Effect], str | None]
+_WORDLESS = (Delay, Hang, Repeat, Reroute)
 
 
 def shows_everything(point: Point, effect: Effect) -> None:
     return None
 
 
-@dataclass(slots=True)
-class Site:
+class Site(Struct):
     """One piece of traffic at one point."""
 
     point: Point
     target: str
-    labels: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = {}
     call: str | None = None
     arguments: Any = None  # of the call; `msgspec.Raw` is parsed only if a rule matches
     content: Content | None = None
     succeeded: bool = False
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Any] = {}
     also: tuple[str, ...] = ()  # other names that a rule's target may match
     refusal: Refusal = shows_everything
     on_reply: bool | None = None  # where a call and its reply share the point, which of them this is
@@ -36,10 +37,15 @@ class Site:
         None  # from `Run.select`: only these rules fire, and none is counted again
     )
     secondhand: bool = False  # a tool's traffic, seen inside a model request
+    read: Callable[[], Content | None] | None = None  # gives `content`, once some rule needs it
+
+    def read_content(self) -> Content | None:
+        if self.read is not None:
+            self.content, self.read = self.read(), None
+        return self.content
 
 
-@dataclass(slots=True)
-class Injection:
+class Injection(Struct):
     """One firing of one rule."""
 
     id: str
@@ -52,18 +58,18 @@ class Injection:
     @property
     def shows_at_once(self) -> bool:
         """Silence, delays, repeats and reroutes have no content that could fail to arrive."""
-        return all(
-            isinstance(effect, Delay | Hang | Repeat | Reroute)
-            or (isinstance(effect, Fail) and effect.kind == "disconnect")
-            for effect in self.effects
-        )
+        for effect in self.effects:
+            if not (
+                isinstance(effect, _WORDLESS) or (isinstance(effect, Fail) and effect.kind == "disconnect")
+            ):
+                return False
+        return True
 
 
-@dataclass(slots=True)
-class Decision:
+class Decision(Struct):
     """Every rule's effects, folded: replacements chain, delays add, and the first terminal effect ends it."""
 
-    injections: list[Injection] = field(default_factory=list)
+    injections: list[Injection] = []
     delay: float = 0.0
     repeats: int = 0
     reroute: Reroute | None = None

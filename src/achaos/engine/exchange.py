@@ -3,15 +3,17 @@
 `exchange` yields steps for a driver to carry out, and returns how the call ends. Every seam runs it.
 """
 
-from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, Generic, Protocol, Self, TypeVar
+
+from msgspec import Struct
 
 from achaos.core.content import Content
 from achaos.core.effects import Answer, Corrupt, Effect, Fail, Repeat, Reroute, Send, Terminal
 from achaos.core.events import FAULT_REPEATED, CallKind, Point
 from achaos.core.failures import ChaosError
 from achaos.engine.decision import Decision, Injection, Refusal, Site, shows_everything
+from achaos.engine.rules import Rule
 from achaos.engine.run import Run
 
 SUCCEEDED: Mapping[str, Any] = {"outcome": "ok", "committed": True}
@@ -30,7 +32,7 @@ class Reply(Protocol):
         """What to record."""
 
     def content(self) -> Content | None:
-        """Asked for only when a rule may match."""
+        """Asked for only when a rule is due."""
 
     def altered(self, content: Content) -> Self:
         """The same reply, with `content` written back to every copy."""
@@ -39,13 +41,12 @@ class Reply(Protocol):
 R = TypeVar("R", bound=Reply)
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     kind: CallKind
     target: str
     arguments: Any = None
-    labels: Mapping[str, str] = field(default_factory=dict)
-    facts: Mapping[str, Any] = field(default_factory=dict)  # recorded with the call, and given to faults
+    labels: Mapping[str, str] = {}
+    facts: Mapping[str, Any] = {}  # recorded with the call, and given to faults
     also: tuple[str, ...] = ()
     refusal: Refusal = shows_everything
     aside: Point | None = None  # where the far side may speak while the call is open
@@ -55,25 +56,23 @@ class Call:
     handed_over: Callable[[], Content | None] | None = None  # what the call says, if faults may alter that
 
     def refusal_before(self, point: Point, effect: Effect) -> str | None:
-        if point == self.kind.call and isinstance(effect, Repeat | Reroute):
+        if point == self.kind.call and isinstance(effect, (Repeat, Reroute)):
             return self.refusal(point, effect)
         return self.refusal_after(point, effect)
 
     def refusal_after(self, point: Point, effect: Effect) -> str | None:
-        if isinstance(effect, Repeat | Reroute):
+        if isinstance(effect, (Repeat, Reroute)):
             return f"it acts on a call as it is sent, not at {point}"
         if isinstance(effect, Send) and point != self.aside:
             return f"a server cannot speak at {point}"
         return self.refusal(point, effect)
 
 
-@dataclass(frozen=True, slots=True)
-class Wait:
+class Wait(Struct, frozen=True):
     seconds: float
 
 
-@dataclass(frozen=True, slots=True)
-class Forward:
+class Forward(Struct, frozen=True):
     """Make the call and send back its Reply, or throw in what it raised."""
 
     reroute: Reroute | None = None
@@ -82,16 +81,14 @@ class Forward:
     carried: tuple[Injection, ...] = ()  # for the seam to report as delivered, once the far side has it
 
 
-@dataclass(frozen=True, slots=True)
-class Emit:
+class Emit(Struct, frozen=True):
     """Send a message of the far side's own; resume once it is answered. Only for calls with an `aside`."""
 
     message: Send
     injection: Injection
 
 
-@dataclass(slots=True)
-class Deliver:
+class Deliver(Struct):
     """Pass the reply on, and resume when it has ended. Only for calls that have `streams`."""
 
     reply: Any
@@ -101,13 +98,12 @@ class Deliver:
 Step = Wait | Forward | Emit | Deliver
 
 
-@dataclass(slots=True)
-class Ending(Generic[R]):
+class Ending(Struct, Generic[R]):
     """Show `terminal` if there is one, else hand over `reply`. Then report `carried` as delivered."""
 
     reply: R | None = None
     terminal: Terminal | None = None
-    carried: list[Injection] = field(default_factory=list)
+    carried: list[Injection] = []
 
 
 Exchange = Generator[Step, Any, Ending[R]]
@@ -161,8 +157,19 @@ def exchange(run: Run, call: Call, *, sent: bool = False, before: Decision | Non
             yield from _repeats(run, call, before)
 
         after = decide_at(run, call, call.kind.reply_point, reply)
+    except BaseException as error:
+        _record_reply(run, call, *unanswered(error, committed=committed))
+        raise
+    return (yield from conclusion(run, call, reply, after))
+
+
+def conclusion(run: Run, call: Call, reply: Reply, after: Decision | None) -> Exchange[Any]:
+    """The end of an exchange, given what `decide_at` said of its reply."""
+    committed = reply.facts["committed"]
+    try:
         if after is not None:
-            yield from _waits(after)
+            if after.delay:
+                yield Wait(after.delay)
             if after.terminal is not None:
                 return _cut_short(run, call, after, reply)
             if after.content is not None:
@@ -199,21 +206,23 @@ def _record_reply(run: Run, call: Call, payload: Any, facts: Mapping[str, Any]) 
 
 
 def decide_at(run: Run, call: Call, point: Point, reply: Reply | None = None) -> Decision | None:
-    if not run.rules.matching(point, call.target, call.also):
-        return None
-    refusal = call.refusal_before if reply is None else call.refusal_after
-    site = Site(
-        point, call.target, call.labels, call.id, call.arguments, None, False, call.facts, call.also, refusal
-    )
-    if reply is not None:
-        site.content, site.succeeded = reply.content(), reply.facts["committed"]
-        site.due = call.due
-    elif call.handed_over is not None:
-        site.content = call.handed_over()
-    if point == call.kind.call == call.kind.reply_point:
+    rules = run.rules.matching(point, call.target, call.also)
+    return decide_among(rules, run, call, point, reply) if rules else None
+
+
+def decide_among(
+    rules: Sequence[Rule], run: Run, call: Call, point: Point, reply: Reply | None = None
+) -> Decision | None:
+    """`rules` are those that match the call at this point."""
+    site = Site(point, call.target, call.labels, call.id, call.arguments, None, False, call.facts, call.also)
+    if reply is None:
+        site.read, site.refusal = call.handed_over, call.refusal_before
+    else:
+        site.read, site.refusal = reply.content, call.refusal_after
+        site.succeeded, site.due = reply.facts["committed"], call.due
+    if call.kind.call == call.kind.reply_point == point:
         site.on_reply = reply is not None
-    decision = run.decide(site)
-    return decision if decision.injections else None
+    return run.injector.decide(site, rules)
 
 
 def _waits(decision: Decision) -> Generator[Wait, Any, None]:

@@ -6,7 +6,7 @@ The order of checks: kill switch, point and target, scope, `when`, counters, pro
 import time
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
@@ -22,7 +22,11 @@ from achaos.faults.base import Context
 if TYPE_CHECKING:
     from achaos.engine.run import Run
 
+_CANARY_PREFIX = seeding.CANARY_PREFIX.encode()
 _REMEMBERED_TARGETS = 256
+
+Earlier = tuple[Content | None, Content | None]  # the first and the previous content
+_NO_EARLIER: Earlier = (None, None)
 
 
 class Injector:
@@ -31,25 +35,37 @@ class Injector:
         # First and previous content are not redacted, so they never go into the store.
         self._remembered: dict[tuple[str, str, str], tuple[Content, Content]] = {}
 
-    def decide(self, site: Site) -> Decision:
-        decision = Decision()
-        for rule in self._rules_at(site):
+    def decide(self, site: Site, matching: Sequence[Rule]) -> Decision | None:
+        """None if nothing fires."""
+        decision, changed = None, None
+        for rule in self._rules_at(site, matching):
             try:
-                context = self._context_if_due(rule, site, decision.content or site.content)
-                injection = None if context is None else self._ask(rule, site, context)
+                if rule.remembers or site.due is not None:
+                    number, earlier = self._number_and_earlier(rule, site, changed)
+                elif rule.is_open or self._admits(rule, site):
+                    number, earlier = self._count(rule, site), _NO_EARLIER
+                else:
+                    continue
+                if not number:
+                    continue
+                injection = self._ask(rule, site, changed or site.read_content(), number, earlier)
             except Exception as error:
                 # A pattern out of time, content nested past all reason, or a bug in someone's own fault.
                 self._note(FAULT_SKIPPED, rule, site, reason=f"{type(error).__name__}: {error}")
                 continue
             if injection is not None:
+                decision = decision or Decision()
                 decision.add(injection)
+                changed = decision.content
                 if decision.terminal is not None:
                     break
+        if decision is not None:
+            self._run.delivered([each for each in decision.injections if each.shows_at_once])
         return decision
 
     def select(self, site: Site) -> dict[Rule, int]:
         due = {}
-        for rule in self._rules_at(site):
+        for rule in self._rules_at(site, self._run.rules.matching(site.point, site.target, site.also)):
             try:
                 if self._admits(rule, site) and (number := self._count(rule, site)):
                     due[rule] = number
@@ -57,8 +73,7 @@ class Injector:
                 self._note(FAULT_SKIPPED, rule, site, reason=f"{type(error).__name__}: {error}")
         return due
 
-    def _rules_at(self, site: Site) -> Sequence[Rule]:
-        rules = self._run.rules.matching(site.point, site.target, site.also)
+    def _rules_at(self, site: Site, rules: Sequence[Rule]) -> Sequence[Rule]:
         if not rules or not switch.is_enabled():
             return ()
         if type(site.arguments) is msgspec.Raw:
@@ -69,21 +84,34 @@ class Injector:
             return rules
         return [rule for rule in rules if rule.fault.on_reply == site.on_reply]
 
-    def _ask(self, rule: Rule, site: Site, context: Context) -> Injection | None:
+    def _ask(
+        self, rule: Rule, site: Site, content: Content | None, number: int, earlier: Earlier
+    ) -> Injection | None:
+        origin = (self._run.seed, self._run.number, rule.id)
+        context = Context(
+            site.point,
+            site.target,
+            content,
+            site.arguments,
+            site.succeeded,
+            site.facts,
+            number,
+            *earlier,
+            origin,
+        )
         effects = tuple(rule.fault.apply(context))
         if not effects:
             return None
-        if reason := _reason_to_skip(effects, site, context.content):
+        if reason := _reason_to_skip(effects, site, content):
             self._note(FAULT_SKIPPED, rule, site, reason=reason)
             return None
-        shown = tuple(effect for effect in effects if not isinstance(effect, Skip))
-        return self._fire(rule, site, context, shown)
+        return self._fire(rule, site, context, cast("tuple[Effect, ...]", effects))
 
     def _admits(self, rule: Rule, site: Site) -> bool:
         if rule.is_choosy and not _fits(rule, site):
             return False
         if not rule.has_matched:
-            rule.has_matched = True
+            rule.has_matched, rule.is_open = True, not rule.is_choosy
             self._note(FAULT_MATCHED, rule, site)
         return True
 
@@ -100,27 +128,15 @@ class Injector:
             return 0
         return count - trigger.after_calls
 
-    def _context_if_due(self, rule: Rule, site: Site, content: Content | None) -> Context | None:
+    def _number_and_earlier(self, rule: Rule, site: Site, changed: Content | None) -> tuple[int, Earlier]:
+        """A rule that remembers must see the content even when it is not due."""
         concerned = site.due is None or rule.id in site.due or rule.remembers
         if not concerned or not self._admits(rule, site):
-            return None
-        first, previous = self._recall(rule, site, content) if rule.remembers else (None, None)
-        number = self._count(rule, site) if site.due is None else site.due.get(rule.id)
-        if not number:
-            return None
-        origin = (self._run.seed, self._run.number, rule.id)
-        return Context(
-            site.point,
-            site.target,
-            content,
-            site.arguments,
-            site.succeeded,
-            site.facts,
-            number,
-            first,
-            previous,
-            origin,
-        )
+            return 0, _NO_EARLIER
+        earlier = _NO_EARLIER
+        if rule.remembers:
+            earlier = self._recall(rule, site, changed or site.read_content())
+        return self._count(rule, site) if site.due is None else site.due.get(rule.id, 0), earlier
 
     def _gates_are_open(self, rule: Rule) -> bool:
         most, after = rule.trigger.max_injections, rule.trigger.after
@@ -131,17 +147,15 @@ class Injector:
         first_fired = self._run.counters.get(f"{after.fault}\nfirst")
         return first_fired is not None and time.time() >= first_fired + after.delay
 
-    def _recall(
-        self, rule: Rule, site: Site, content: Content | None
-    ) -> tuple[Content | None, Content | None]:
+    def _recall(self, rule: Rule, site: Site, content: Content | None) -> Earlier:
         if content is None or not site.succeeded:
-            return None, None
+            return _NO_EARLIER
         key = (rule.id, site.point, site.target)
         earlier = self._remembered.pop(key, None)
         self._remembered[key] = (earlier[0] if earlier else content, content)
         if len(self._remembered) > _REMEMBERED_TARGETS:
             self._remembered.pop(next(iter(self._remembered)), None)
-        return earlier or (None, None)
+        return earlier or _NO_EARLIER
 
     def _fire(
         self, rule: Rule, site: Site, context: Context, effects: tuple[Effect, ...]
@@ -157,8 +171,8 @@ class Injector:
         if run.dry_run:
             self._note(FAULT_PLANNED, rule, site, **facts)
             return None
-        worded = [effect for effect in effects if isinstance(effect, Replace | Send | Answer | Fail)]
-        if worded and context.canary.encode() in jsontext.dumps(worded):
+        worded = jsontext.dumps([each for each in effects if isinstance(each, (Replace, Send, Answer, Fail))])
+        if _CANARY_PREFIX in worded and context.canary.encode() in worded:
             facts["canary"] = context.canary
         injection = Injection(run.new_id(), rule.id, rule.fault.type, site, effects, facts.get("canary"))
         original = context.content.to_json() if context.content else None
@@ -195,7 +209,7 @@ def _parsed(arguments: msgspec.Raw) -> Any:
 def _reason_to_skip(effects: tuple[Effect | Skip, ...], site: Site, content: Content | None) -> str | None:
     for effect in effects:
         if isinstance(effect, Skip):
-            return effect.reason
+            return effect.reason or "it gave no reason"
         if isinstance(effect, Replace) and (content is None or effect.content.same_as(content)):
             return "it would change nothing"
         if reason := site.refusal(site.point, effect):
@@ -205,6 +219,8 @@ def _reason_to_skip(effects: tuple[Effect | Skip, ...], site: Site, content: Con
 
 def _summary(effect: Effect) -> dict[str, Any]:
     """An effect's name and its plain settings. Content goes into payloads instead."""
-    settings = ((name, getattr(effect, name)) for name in effect.__dataclass_fields__)
-    plain = {name: value for name, value in settings if isinstance(value, str | int | float)}
-    return {"effect": type(effect).__name__.lower(), **plain}
+    summary: dict[str, Any] = {"effect": type(effect).__name__.lower()}
+    for name in effect.__dataclass_fields__:
+        if isinstance(value := getattr(effect, name), (str, int, float)):
+            summary[name] = value
+    return summary

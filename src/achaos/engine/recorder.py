@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
-from itertools import accumulate, starmap
+from itertools import accumulate, repeat, starmap
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,13 +20,14 @@ from achaos.core.limits import MIB, payload_limit, run_limit, spelled
 from achaos.core.redaction import Redactor
 from achaos.core.trace import Trace
 from achaos.engine import store
+from achaos.engine.kept import KeptEvents
 from achaos.engine.rows import Note, RowMaker
 
 NOTHING: Mapping[str, Any] = {}
 
 _BATCH_SECONDS = 0.02  # what a killed process can lose
 _BACKLOG_LIMIT = 4 * MIB  # past it, whoever records does the storing: traffic slows, memory does not grow
-_BACKLOG_IN_MEMORY = 64 * MIB  # such a run has no thread to store it, so the work waits for its end if it can
+_BACKLOG_IN_MEMORY = 64 * MIB  # such a run has no thread to store it, so the work waits until it is read
 _NOTE_BYTES = 400
 _LIFE_CYCLE = (RUN_JOINED, RUN_WATCHING, RUN_LEFT, RUN_GAP)
 _COUNTED_BY_RULE = (FAULT_FIRED, FAULT_SKIPPED)
@@ -61,11 +62,11 @@ class Recorder:
         self._wake = threading.Event()
         self._awake = self._closed = False
         self._thread: threading.Thread | None = None
-        self._life_cycle: list[store.Row] = []  # enough to report a run that could not be stored
+        self._kept = KeptEvents()  # of a run in a folder, only enough to report that it could not be stored
+        self._database: sqlite3.Connection | None = None
         try:
-            self._database = store.connect_for_writing(folder)
+            self._database = store.connect_for_writing(folder) if folder else None
         except (OSError, sqlite3.Error) as error:
-            self._database = store.connect_for_writing(None)
             self.fail(error)
 
     @property
@@ -93,7 +94,10 @@ class Recorder:
             self._backlog += payload.size + _NOTE_BYTES
         else:
             if type(payload) is not msgspec.Raw:
-                text = _snapshot(payload)
+                try:
+                    text = jsontext.dumps_if_easy(payload)
+                except Exception:
+                    text = _snapshot(payload)
             else:
                 # A Raw keeps its whole message alive, so a small one is copied. Copying a large one can wait.
                 text = bytes(payload) if len(payload) < MIB else payload
@@ -110,9 +114,12 @@ class Recorder:
                 if not notes or self._closed:
                     return
                 self._count(notes)
+                if self.folder is None:
+                    self._kept.append(self._rows.rows(notes, digests=False))
+                    return
                 rows = self._rows.rows(self._within_cap(notes))
-                self._life_cycle += [row for row in rows if row[0] in _LIFE_CYCLE]
-                if self.failure is None:
+                self._kept.append([row for row in rows if row[0] in _LIFE_CYCLE])
+                if self._database and self.failure is None:
                     store.append(self._database, rows)
             except Exception as error:
                 self.fail(error)
@@ -126,27 +133,26 @@ class Recorder:
     def trace(self) -> Trace:
         """All that has been recorded so far. It can be read until `close`."""
         self.flush()
-        if self.failure is None:
-            return store.trace_of(self._database)
-        remains = store.connect_for_writing(None)
-        store.append(remains, self._life_cycle)
-        return store.trace_of(remains, [self.failure])
+        if self._database and self.failure is None:
+            return store.trace_of(store.StoredEvents(self._database))
+        return store.trace_of(self._kept, [self.failure] if self.failure else ())
 
     def close(self) -> None:
         with self._storing:
             self.flush()
-            if self.failure is not None and not self._closed:
-                with contextlib.suppress(sqlite3.Error):
-                    store.append(self._database, self._rows.rows([_gap(self.failure)]))
+            if self._database and not self._closed:
+                if self.failure is not None:
+                    with contextlib.suppress(sqlite3.Error):
+                        store.append(self._database, self._rows.rows([_gap(self.failure)]))
+                self._database.close()
             self._closed = True
-            self._database.close()
         self._wake.set()
 
     def _taken(self) -> list[Note]:
         # These first: making one may record more, such as a gap.
         unmade = [self._unmade.popleft() for _ in range(len(self._unmade))]
         made = list(starmap(_made, unmade))
-        notes = [self._notes.popleft() for _ in range(len(self._notes))]
+        notes = list(starmap(self._notes.popleft, repeat((), len(self._notes))))
         return sorted(notes + made, key=itemgetter(2)) if made else notes
 
     def _count(self, notes: list[Note]) -> None:
@@ -161,7 +167,7 @@ class Recorder:
         """The run's start is kept, not its end: what a start shows stays true, but an end can lack its causes."""
         kept: list[Note] = []
         if self.capped is None:
-            if self.folder is None or self.failure is not None:
+            if self._database is None or self.failure is not None:
                 return notes
             room = self._cap - store.size(self._database)
             if sum(map(len, map(itemgetter(6), notes))) + _NOTE_BYTES * len(notes) <= room:

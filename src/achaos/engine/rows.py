@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
+from itertools import repeat
 from typing import Any
 
 from msgspec import Raw
@@ -49,26 +50,37 @@ class RowMaker:
         self._redactor = redactor
         self._limit = payload_limit()
 
-    def rows(self, notes: Sequence[Note]) -> list[Row]:
-        """Most traffic holds no canary and no secret, so the whole batch is cleared at once if it can be."""
-        # A batch's notes share a few label and data objects, which are written out once each.
-        shared = {id(note[4]): note[4] for note in notes} | {id(note[5]): note[5] for note in notes}
-        facts = {key: jsontext.dumps(each) for key, each in shared.items()}
-        rows: list[Row] = [
-            (kind, target, time, call, facts[id(labels)], facts[id(data)], text, _digest(kind, text), "", 0)
-            for kind, target, time, call, labels, data, payload in notes
-            for text in [payload if isinstance(payload, bytes) else bytes(payload)]
-        ]
-        if not self._is_plain(rows, set(facts.values())):
-            return self._inspected(rows)
-        return [row if len(row[6]) <= self._limit else self._inspected([row])[0] for row in rows]
+    def rows(self, notes: Sequence[Note], *, digests: bool = True) -> list[Row]:
+        """Most traffic holds no canary and no secret, so the whole batch is cleared at once if it can be.
 
-    def _is_plain(self, rows: list[Row], facts: set[bytes]) -> bool:
-        """Says nothing about payloads that must be cut."""
-        targets, limit = {row[1] for row in rows}, self._limit
+        Without `digests`, a payload that stays as it was is left for `with_digest`.
+        """
+        if not notes:
+            return []
+        # By columns, so that the loops run in C.
+        kinds, targets, times, calls, labels, data, payloads = zip(*notes, strict=True)
+        if Raw in set(map(type, payloads)):
+            payloads = tuple(map(bytes, payloads))
+        # A batch's notes share a few label and data objects, which are written out once each.
+        ids = list(map(id, labels + data))
+        facts = {
+            key: jsontext.dumps(each) for key, each in dict(zip(ids, labels + data, strict=True)).items()
+        }
+        written, count = list(map(facts.__getitem__, ids)), len(notes)
+        taken = map(_digest, kinds, payloads) if digests else repeat("")
+        columns = (kinds, targets, times, calls, written[:count], written[count:], payloads, taken)
+        rows: list[Row] = list(zip(*columns, repeat(""), repeat(0), strict=False))
+        limit = self._limit
+        whole = payloads if max(map(len, payloads)) <= limit else [p for p in payloads if len(p) <= limit]
+        if not self._is_plain(set(targets), set(facts.values()), whole):
+            return self._inspected(rows)
+        if whole is payloads:
+            return rows
+        return [row if len(row[6]) <= limit else self._inspected([row])[0] for row in rows]
+
+    def _is_plain(self, targets: set[str], facts: set[bytes], payloads: Sequence[bytes]) -> bool:
         if not all(target.isascii() and len(target) <= _TARGET_LIMIT for target in targets):
             return False
-        payloads = [row[6] for row in rows if len(row[6]) <= limit]
         blob = b"\n".join([jsontext.dumps(list(targets)), *facts, *payloads])
         return not (_ESCAPE in blob or canaries_in(blob) or self._redactor.suspects(blob))
 
@@ -80,7 +92,7 @@ class RowMaker:
         clean = {text: self._cleaned_facts(text) for text in facts}
         inspected: list[Row] = []
         for row, (in_payload, payload, flags) in zip(rows, payloads, strict=True):
-            kind, original, time, call, labels, data, _, digest, _, _ = row
+            kind, original, time, call, labels, data, _, digest, _, _ = with_digest(row)
             target, in_target = targets[original]
             found = " ".join(dict.fromkeys(in_payload + in_target))
             inspected.append(
@@ -113,6 +125,10 @@ class RowMaker:
         if not (redacted or cut):
             return text, 0
         return jsontext.dumps(value), REDACTED * redacted | CUT * cut
+
+
+def with_digest(row: Row) -> Row:
+    return row if row[7] else (*row[:7], _digest(row[0], row[6]), *row[8:])
 
 
 def _with_our_own(facts: Any, masked: Any, *, are_params: bool = False) -> Any:

@@ -55,7 +55,7 @@ class Run:
         self.counters = Counters(self._shared_store(), self.recorder.fail)
         self.writer = os.urandom(3).hex()
         self._ids = itertools.count(1)
-        self._injector = Injector(self)
+        self.injector = Injector(self)
         self.breaker = Breaker(self, plan.limits)
         self._watched: set[tuple[str, tuple[Point, ...]]] = set()
         self._has_left = False
@@ -120,14 +120,13 @@ class Run:
 
     def decide(self, site: Site) -> Decision:
         """Ask the rules. The seam must show the decision, and report what it `carried` as `delivered`."""
-        decision = self._injector.decide(site)
-        if decision.injections:
-            self.delivered([injection for injection in decision.injections if injection.shows_at_once])
-        return decision
+        return (
+            self.injector.decide(site, self.rules.matching(site.point, site.target, site.also)) or Decision()
+        )
 
     def select(self, site: Site) -> dict[Rule, int]:
         """Which rules are due on a reply that has not arrived yet. To fire one later, put it in `Site.due`."""
-        return self._injector.select(site)
+        return self.injector.select(site)
 
     def delivered(self, injections: Iterable[Injection]) -> None:
         for injection in injections:
@@ -172,11 +171,12 @@ class Run:
         return self.recorder.trace()
 
     def leave(self) -> None:
-        """Close this writer's record and store it. The trace can still be read."""
+        """Close this writer's record, and store it if others could read it. The trace can still be read."""
         if not self._has_left:
             self._has_left = True
             self.record(RUN_LEFT, data={"writer": self.writer})
-        self.recorder.flush()
+        if self.options.folder is not None:
+            self.recorder.flush()
 
     def close(self) -> None:
         self.leave()

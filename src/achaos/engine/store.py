@@ -16,7 +16,7 @@ from achaos.core import jsontext
 from achaos.core.documents import refuse_newer
 from achaos.core.errors import UserError
 from achaos.core.events import RUN_JOINED, RUN_LEFT, Event
-from achaos.core.trace import Trace
+from achaos.core.trace import EventSource, Trace
 from achaos.engine.home import RUN_FILE
 from achaos.engine.system import is_running
 
@@ -151,7 +151,7 @@ def _facts(text: bytes) -> Any:
         return jsontext.loads(text)
 
 
-def _event(row: tuple[Any, ...]) -> Event:
+def event_of(row: tuple[Any, ...]) -> Event:
     kind, target, moment, call, labels, data, payload, digest, canaries, flags, seq = row
     found = tuple(canaries.split())
     cut, redacted = bool(flags & CUT), bool(flags & REDACTED)
@@ -170,17 +170,16 @@ class StoredEvents:
         wanted = dict.fromkeys(kinds) or [kind for (kind,) in self._database.execute(_KINDS)]
         query = "SELECT * FROM events WHERE kind = ? ORDER BY time, seq"
         cursors = [self._database.execute(query, (kind,)) for kind in wanted]
-        return map(_event, heapq.merge(*cursors, key=lambda row: (row[2], row[10])))
+        return map(event_of, heapq.merge(*cursors, key=lambda row: (row[2], row[10])))
 
     def stored_after(self, seq: int, limit: int) -> list[Event]:
         """For following a run while it is being written."""
         rows = self._database.execute("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?", (seq, limit))
-        return [_event(row) for row in rows]
+        return [event_of(row) for row in rows]
 
 
-def trace_of(database: sqlite3.Connection, gaps: Iterable[str] = ()) -> Trace:
+def trace_of(events: EventSource, gaps: Iterable[str] = ()) -> Trace:
     """A writer that neither closed its record nor still runs may have taken its last events with it."""
-    events = StoredEvents(database)
     left = {event.data["writer"] for event in events.select([RUN_LEFT])}
     unclosed = [
         event.data["pid"] for event in events.select([RUN_JOINED]) if event.data["writer"] not in left
@@ -217,6 +216,6 @@ def open_trace(path: Path) -> Iterator[Trace]:
     try:
         with closing(connect_for_reading(path)) as database:
             database.execute("BEGIN")
-            yield trace_of(database)
+            yield trace_of(StoredEvents(database))
     except sqlite3.DatabaseError as error:
         raise UserError(f"Cannot read the run at {path}: {error}.") from None

@@ -5,11 +5,11 @@ the fields are its `params`, and the first line of its docstring says what the o
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any, ClassVar, Self
 
+from msgspec import Struct
 from pydantic import PrivateAttr
 
 from achaos.core import plugins, seeding
@@ -24,8 +24,7 @@ Effects = Iterable[Effect | Skip]
 _TYPES: dict[str, type["Fault"]] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(Struct, frozen=True):
     """All that a fault may know about the traffic in front of it."""
 
     point: Point
@@ -33,7 +32,7 @@ class Context:
     content: Content | None = None  # as earlier rules left it; None before the call is made
     arguments: Any = None
     succeeded: bool = False  # the call has been made, and went well
-    facts: Mapping[str, Any] = field(default_factory=dict)  # what only this seam knows
+    facts: Mapping[str, Any] = {}  # what only this seam knows
     number: int = 1  # of this call to this target, not counting those that `after_calls` let pass
     first: Content | None = None  # earlier content here, for faults that `remember`
     previous: Content | None = None

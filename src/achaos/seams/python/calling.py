@@ -10,7 +10,7 @@ from typing import Any
 
 from achaos.core.content import Content
 from achaos.core.effects import Answer, Corrupt, Effect, Fail, Hang, Replace, Reroute, Send, Terminal
-from achaos.core.events import AGENT, CONTROL, LLM, CallKind, Point
+from achaos.core.events import AGENT, CONTROL, LLM, TOOL, CallKind, Point
 from achaos.core.failures import ChaosTimeout, error_for
 from achaos.engine import active
 from achaos.engine.decision import Decision, Injection, shows_everything
@@ -21,7 +21,8 @@ from achaos.engine.exchange import (
     Ending,
     Exchange,
     Forward,
-    decide_at,
+    conclusion,
+    decide_among,
     exchange,
     is_watched,
     unanswered,
@@ -35,7 +36,7 @@ from achaos.seams.python.values import Unfit
 class Returned:
     """The exchange's Reply: what a function returned."""
 
-    def __init__(self, value: Any, facts: Mapping[str, Any] = SUCCEEDED, *, from_model: bool = False) -> None:
+    def __init__(self, value: Any, facts: Mapping[str, Any] = SUCCEEDED, from_model: bool = False) -> None:
         self.value = value
         self.facts = facts
         self.from_model = from_model
@@ -66,7 +67,7 @@ class Returned:
 
 def refusal(effect: Effect, reply: Returned | None) -> str | None:
     """Why this seam cannot show an effect, if it cannot."""
-    if isinstance(effect, Corrupt | Send):
+    if isinstance(effect, (Corrupt, Send)):
         return "a Python call has no messages to break or to send"
     if isinstance(effect, Replace) and reply is not None and reply.view is not None:
         try:
@@ -171,47 +172,95 @@ class Invocation:
         return reply
 
     def result(self) -> Any:
-        run, call = self.run, self.call
-        kind, rules = call.kind, run.rules
-        if run.breaker.can_trip or run.tape or rules.matching(kind.reply_point, call.target, call.also):
-            return self._exchanged()
-        call.id = run.new_id()
-        run.record(kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
-        if rules.matching(kind.call, call.target, call.also):
-            before = decide_at(run, self._open_to_faults(), kind.call)
-            call.refusal = shows_everything  # or the two would wait for the cycle collector
-            if before is not None:
-                return self._exchanged(before)
-        # Nothing can touch this call now, so it is only recorded.
+        if steps := self._steps_if_needed():
+            return self._exchanged(steps)
         token = active.origin.set(self._inside)
         try:
             value = self._instrument.function(*self._args, **self._kwargs)
         except BaseException as error:
-            run.record(
-                call.kind.reply, call.target, *unanswered(error, committed=False), call.labels, call.id
-            )
+            self._record_unanswered(error)
             raise
         finally:
             active.origin.reset(token)
         if type(value) is CoroutineType:
-            call.refusal = self._refusal
-            next(steps := exchange(run, call, sent=True))
-            return self._finished_later(steps, value)
-        run.record(call.kind.reply, call.target, value, self.facts(value), call.labels, call.id)
-        return value
+            return self._answered_later(value)
+        steps = self._rest_if_needed(value)
+        return value if steps is None else self._shown(drive(steps, self._forward))
 
-    def _exchanged(self, before: Decision | None = None) -> Any:
-        steps = _UntilCoroutine(self.steps(before))
+    async def awaited_result(self) -> Any:
+        if self.run.options.shared and self._may_wait_for_counters():
+            return await self._awaited(self.steps())
+        if steps := self._steps_if_needed():
+            return await self._awaited(steps)
+        outside = active.origin.get()
+        active.origin.set(self._inside)
+        try:
+            value = self._instrument.function(*self._args, **self._kwargs)
+            if type(value) is CoroutineType or isawaitable(value):
+                value = await value
+        except BaseException as error:
+            self._record_unanswered(error)
+            raise
+        finally:
+            active.origin.set(outside)  # not `reset`: a coroutine may be closed from another context
+        steps = self._rest_if_needed(value)
+        return value if steps is None else await self._awaited(steps)
+
+    def _steps_if_needed(self) -> Exchange[Returned] | None:
+        """Most calls meet no fault, and need no exchange. None says that this one is recorded, and goes as it is."""
+        run, call = self.run, self.call
+        if run.breaker.can_trip or run.tape:
+            return self.steps()
+        call.id = run.new_id()
+        run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+        if not (rules := run.rules.matching(call.kind.call, call.target, call.also)):
+            return None
+        before = decide_among(rules, run, self._open_to_faults(), call.kind.call)
+        call.refusal = shows_everything  # or the two would wait for the cycle collector
+        return None if before is None else self.steps(before)
+
+    def _rest_if_needed(self, value: Any) -> Exchange[Returned] | None:
+        """None says that the reply is recorded, and is handed over as it is."""
+        run, call = self.run, self.call
+        facts = SUCCEEDED if call.kind is TOOL else self.facts(value)
+        if rules := run.rules.matching(call.kind.reply_point, call.target, call.also):
+            reply = self.reply = Returned(value, facts, call.kind is LLM)
+            call.refusal = self._refusal
+            after = decide_among(rules, run, call, call.kind.reply_point, reply)
+            call.refusal = shows_everything
+            if after is not None:
+                return conclusion(run, call, reply, after)
+        run.record(call.kind.reply, call.target, value, facts, call.labels, call.id)
+        return None
+
+    def _record_unanswered(self, error: BaseException) -> None:
+        call = self.call
+        self.run.record(
+            call.kind.reply, call.target, *unanswered(error, committed=False), call.labels, call.id
+        )
+
+    def _may_wait_for_counters(self) -> bool:
+        call = self.call
+        return self.run.options.shared and is_watched(self.run, call.kind, call.target, call.also)
+
+    def _exchanged(self, whole: Exchange[Returned]) -> Any:
+        steps = _UntilCoroutine(whole)
         try:
             ending = drive(steps, self._forward)  # type: ignore[arg-type]
         except _Stopped as stopped:
             raise stopped.args[0] from None
-        if steps.pending is not None:
-            return self._finished_later(steps.exchange, steps.pending)
+        return self._shown(ending) if steps.pending is None else self._finished_later(whole, steps.pending)
+
+    def _shown(self, ending: Ending[Returned]) -> Any:
         if ending.terminal is None:
             return self._handed_over(ending)
-        time.sleep(silence(ending.terminal))
+        if seconds := silence(ending.terminal):
+            time.sleep(seconds)
         return shown(self.run, ending.terminal, ending.carried, self.call.target)
+
+    def _answered_later(self, coroutine: Any) -> Any:
+        next(steps := exchange(self.run, self._open_to_faults(), sent=True))
+        return self._finished_later(steps, coroutine)
 
     def _forward(self, step: Forward) -> Returned:
         try:
@@ -219,17 +268,15 @@ class Invocation:
         except StopIteration as stop:
             raise _Stopped(stop) from None
 
-    async def awaited_result(self, steps: Exchange[Returned] | None = None, given: Any = None) -> Any:
-        run, call = self.run, self.call
-        offload = run.options.shared and is_watched(run, call.kind, call.target, call.also)
-        ending = await adrive(steps or self.steps(), self._await_forward, offload=offload, given=given)
+    async def _awaited(self, steps: Exchange[Returned], given: Any = None) -> Any:
+        ending = await adrive(steps, self._await_forward, offload=self._may_wait_for_counters(), given=given)
         if ending.terminal is None:
             return self._handed_over(ending)
         if seconds := silence(ending.terminal):
             import anyio
 
             await anyio.sleep(seconds)
-        return shown(run, ending.terminal, ending.carried, call.target)
+        return shown(self.run, ending.terminal, ending.carried, self.call.target)
 
     async def _await_forward(self, step: Forward) -> Returned:
         value = self.start(step)
@@ -241,7 +288,7 @@ class Invocation:
             given = self._returned(await self.awaited_inside(coroutine), Forward())
         except BaseException as error:
             given = error
-        return await self.awaited_result(steps, given)
+        return await self._awaited(steps, given)
 
     def _handed_over(self, ending: Ending[Returned]) -> Any:
         assert ending.reply

@@ -1,0 +1,81 @@
+"""A call that skips the exchange ends, and is recorded, as one that goes through it."""
+
+import asyncio
+
+import pytest
+
+import achaos
+from achaos import faults
+
+RULES = {
+    "none": [],
+    "not due": [faults.Error(after_calls=9), faults.Truncate(after_calls=9)],
+    "before": [faults.Error(after_calls=1, max_injections=1)],
+    "altered": [faults.Truncate(), faults.InjectInstruction(point="tool.result", after_calls=1)],
+    "lost": [faults.TimeoutAfterCommit(seconds=0)],
+    "late": [faults.Latency(point="tool.result", seconds=0.001)],
+    "repeated": [faults.Duplicate()],
+    "remembered": [faults.Replay(after_calls=1)],
+}
+SEES_EVERY_CALL = {"max_injections": 1000}  # a breaker that can trip
+ANSWERS = ("first answer", "second answer", ValueError("no"), asyncio.CancelledError(), "last answer")
+
+
+def answer(index):
+    if isinstance(ANSWERS[index], BaseException):
+        raise ANSWERS[index]
+    return ANSWERS[index]
+
+
+async def awaited(index):
+    return answer(index)
+
+
+STYLES = {"sync": answer, "async": awaited, "gives a coroutine": lambda index: awaited(index)}
+
+
+async def outcomes(function):
+    seen = []
+    for index in range(len(ANSWERS)):
+        try:
+            value = function(index)
+            seen.append(await value if asyncio.iscoroutine(value) else value)
+        except (Exception, asyncio.CancelledError) as error:
+            seen.append(type(error))
+    return seen
+
+
+def story(function, rules, breaker):
+    with achaos.session(rules, breaker=breaker) as run:
+        seen = asyncio.run(outcomes(function))
+    return seen, [
+        (event.kind, event.payload, {**event.data, "injection": None})
+        for event in run.trace().select()
+        if event.kind.startswith(("tool.", "fault."))
+    ]
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("rules", RULES)
+def test_both_ways_tell_the_same_story(rules, style):
+    function = achaos.tool("search")(STYLES[style])
+    seen, events = story(function, RULES[rules], None)
+    assert (seen, events) == story(function, RULES[rules], SEES_EVERY_CALL)
+    kinds = [kind for kind, *_ in events]
+    assert kinds.count("tool.call") == kinds.count("tool.result") == len(ANSWERS)
+    assert ("fault.fired" in kinds) == (rules not in ("none", "not due"))
+
+
+def test_a_result_is_not_looked_into_until_a_rule_is_due():
+    looks = []
+
+    class Rows(dict):
+        def items(self):
+            looks.append(len(looks))
+            return super().items()
+
+    search = achaos.tool("search")(lambda: Rows(text="three results"))
+    with achaos.session([faults.Truncate(after_calls=1)]):
+        assert (search(), looks) == ({"text": "three results"}, [])
+        assert search() == {"text": "three "}
+    assert looks
