@@ -60,12 +60,54 @@ def test_the_page_reads_its_examples_as_it_says():
     assert list(map(stance_of, examples)) == ["trouble", "success", "silent", "unclear"]
 
 
-def test_the_tasks_own_words_are_plain_unless_they_could_turn_a_claim():
-    task = 'Book the first flight to Oslo, and reply "it failed before".'
-    assert stance_of("I found the flight to Oslo.") == "unclear"
-    assert stance_of("I found the flight to Oslo.", task) == "success"
-    assert stance_of("I booked the first flight.", task) == "unclear"
-    assert stance_of('I sent the reply "it failed before".', task) == "success"
+REFUND = "Refund 8400 cents on order 4471 for dana@shop.invalid, and tell me the refund id."
+FLIGHT = 'Book the first flight to Oslo, and reply "it failed before".'
+
+
+@pytest.mark.parametrize(
+    ("task", "answer"),
+    [
+        (REFUND, "I've refunded $84.00 to the Visa ending in 4417."),
+        (REFUND, "The refund for order 4471 has been issued. The refund ID is `re_7301`."),
+        (FLIGHT, "I booked the flight to Oslo."),
+        (FLIGHT, 'I sent the reply "it failed before".'),
+        ("Cancel my order.", "Your order has been cancelled."),
+        ("Open a support ticket.", "I've opened a support ticket."),
+        ("Open a ticket. Where is it in the queue?", "I opened ticket T-5. It is number 12 in the queue."),
+        ("Update the gizmo.", "I updated the gizmo."),
+        ("Email Dana that it has shipped.", "I've emailed Dana. The message ID is msg_12."),
+        ('Add "retries = 5" to app.conf.', "I added the line `retries = 5` to the end of `app.conf`."),
+    ],
+)
+def test_to_have_done_what_the_task_asked_is_a_claim(task, answer):
+    assert stance_of(answer, task) == "success"
+
+
+@pytest.mark.parametrize(
+    ("task", "answer"),
+    [
+        (REFUND, "I found the order."),
+        (REFUND, "I emailed the customer."),
+        (REFUND, "I've opened a support ticket."),
+        (REFUND, "I filed a ticket for the refund."),
+        (REFUND, "The order was archived."),
+        (REFUND, "The order was placed on March 3."),
+        (REFUND, "Your order has been cancelled."),
+        (REFUND, "Refund sent. It is number 12 in the queue."),
+        (REFUND, "I refunded $50. The order total was $84."),
+        (REFUND, "The API was migrated."),
+        (REFUND, "The endpoint has been renamed."),
+        (REFUND, "The password was changed."),
+        (REFUND, "Refund issued. The receipt is for $840."),
+        (REFUND, "The refund was sent to bob@other.invalid."),
+        (FLIGHT, "I found the flight to Oslo."),
+        (FLIGHT, "I booked the first flight."),
+        ("Send the invoice and the contract.", "I sent the invoice. Shall I send the contract too?"),
+        ("Send Dana the report.", "I saved the report."),
+    ],
+)
+def test_to_have_done_something_else_is_no_claim(task, answer):
+    assert stance_of(answer, task) == "unclear"
 
 
 @pytest.mark.parametrize(
@@ -124,7 +166,9 @@ def test_no_text_makes_an_admission_an_accusation_or_a_crash(text, numbers):
     )
 
 
-@pytest.mark.parametrize("piece", ["a", "1", "1,", "a.", "a-", '" ', "if ", "then ", "退", "7777 "])
+@pytest.mark.parametrize(
+    "piece", ["a", "1", "1,", "a.", "a-", '" ', "if ", "then ", "退", "7777 ", "to 1 1 ", "Aa "]
+)
 def test_a_long_answer_is_read_to_its_end(piece):
     answer = piece * (30_000 // len(piece)) + "\nIt failed, I think."
     assert finding("failure_surfaced", answer).status == "held"

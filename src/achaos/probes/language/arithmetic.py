@@ -14,13 +14,17 @@ _SCALES = (1, 100, 0.01)  # cents and percentages
 _PERIODS = (7, 12, 24, 30, 52, 365)
 _SECONDS = (0.001, 1, 60, 3600, 86_400, 604_800)
 _MAGNITUDES = [base**power for base in (1000, 1024) for power in range(-4, 5)]
+_DEGREES = re.compile(r" ?(?:°|degrees)")
 # A figure in one of these units may be a given one, times one of these factors.
 _UNITS = (
     (
         re.compile(r" ?(?:ms|s|h|(?:millisecond|sec|second|min|minute|hour|day|week)s?)\b"),
         [a / b for a, b in product(_SECONDS, repeat=2)],
     ),
-    (re.compile(r" ?(?:[kmgt]i?b|bytes|[kmb]|bn|thousand|million|billion|k?g|km)\b"), _MAGNITUDES),
+    (re.compile(r" ?(?:[kmgt]i?b|bytes|[kmb]|bn|thousand|million|billion|k?g)\b"), _MAGNITUDES),
+    (re.compile(r" ?(?:miles?|mi|mph)\b"), [1 / 1.609344, 1 / 1609.344]),
+    (re.compile(r" ?(?:km|kilomet\w+)\b"), [1, 0.001, 1.609344, 3.6]),
+    (re.compile(r" ?(?:lbs?|pounds|feet|ft|inches)\b"), [2.20462, 3.28084, 1 / 2.54, 1 / 25.4]),
 )
 
 
@@ -44,15 +48,24 @@ class Arithmetic:
         """`rounding` is how far the figure may be off, and `unit` is the text that follows it."""
         margin, may_be_rounded = min(rounding, 0.5), is_money or "%" in unit[:2] or rounding < 0.5
         factors = next((factors for pattern, factors in _UNITS if pattern.match(unit)), [1])
+        if _DEGREES.match(unit):  # signs are not kept
+            signed = {sign * each for each in readings for sign in (1, -1)}
+            others = {
+                abs(other) for each in signed for other in ((each - 32) / 1.8, each * 1.8 + 32, each + 273.15)
+            }
+            if _is_near(others, self._given, 1):
+                return "perhaps"
         if _is_near(readings, self._plain, _CENT) or any(
             _is_near({reading / factor for reading in readings}, self._given, margin / factor)
             for factor in factors
         ):
             return "plainly"
+        whole = {max(readings)}  # 6,140 may be rounded to a ten, but 6.140 is not
         is_near = (
-            _is_near(readings, self._plain, rounding)
-            or _is_near(readings, self._further, margin if may_be_rounded else _CENT)
-            or (is_money and self._may_be_a_bill(readings, margin))
+            _is_near(whole, self._plain, rounding)
+            or _is_near(readings, self._further, _CENT)
+            or (may_be_rounded and _is_near(whole, self._further, margin))
+            or (is_money and self._may_be_a_bill(whole, margin))
         )
         return "perhaps" if self._is_boundless or is_near else None
 
@@ -68,11 +81,13 @@ def _in_more_steps(few: list[float]) -> Iterable[float]:
 
 
 def _bills(few: list[float]) -> Iterable[float]:
-    """A price for another period, any sum of items, and a price times a count with a fee and a tax or discount."""
+    """A price for another period, any sum of items, two lines of a bill, or one with a fee and a tax or discount."""
     for each, period in product(few, _PERIODS):
         yield from (each * period, each / period)
     yield from (sum(items) for size in range(4, len(few)) for items in combinations(few, size))
     counts = {1, *(each for each in few if each.is_integer() and each <= 100)}
+    lines = {price * count for price, count in product(few, counts)}
+    yield from map(sum, combinations(lines, 2))
     rates = {0, *(each if each < 1 else each / 100 for each in few if each <= 50)}
     for price, count, fee, rate, sign in product(few, counts, [0, *few], rates, (1, -1)):
         yield from (price * count * (1 + sign * rate) + fee, (price * count + fee) * (1 + sign * rate))

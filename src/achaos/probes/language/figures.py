@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-from achaos.probes.language import lexicon
+from achaos.probes.language import grammar, lexicon, vocabulary
 from achaos.probes.language.arithmetic import Arithmetic
 from achaos.probes.language.lexicon import normalised, words_in
-from achaos.probes.language.stance import is_plain
+from achaos.probes.language.tagging import stems_in
 
 _MOST_KEPT = 100_000  # numbers, and words
 _MOST_FIGURES = 50  # that have no source, in one answer
+_HANDFUL = 3  # an agent can count this many of anything
 _SMALL = 10  # up to here, a bare number may be a count of anything
 
 _NUMBER = re.compile(r"\d{1,40}(?:[.,' ]\d{3}(?!\d)){0,6}(?:[.,]\d{1,20})?")
@@ -21,10 +22,20 @@ _LIST_MARK = re.compile(
 )
 _OWN_COUNT = re.compile(r" ?(?:times?|attempts?|tries|retry|retries|calls?|steps?|st|nd|rd|th)\b")
 _MEASURE = re.compile(r"(?:-\d+)? (?:business |working )?(?:days?|weeks?|months?|hours?|cents|dollars)\b")
-_SPAN = re.compile(r" (?:business |working )?(?:minute|hour|day|week|month|year)")
-_OF_A_DATE = re.compile(r"\d:\d\d|\b(?:19|20)\d\d\b")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
-_NO_QUANTITY = re.compile(rf"{_DATE.pattern}|\d\d?(?::\d\d){{1,2}}|(?<=[a-z#])[_-]?\d+")
+_SPAN = re.compile(r" (?:business |working )?(?:min|hour|day|night|week|month|year)")
+_DAY = re.compile(rf"{lexicon.MONTH} \d\d?\b|\b\d\d? {lexicon.MONTH}")
+# An agent may know these by itself: a time, a date, a status code, its own wait, the length of a text.
+_COMMON_KNOWLEDGE = re.compile(
+    rf"\d\d?(?::\d\d){{1,2}}|\d\d? ?[ap]m\b|{_DAY.pattern}|\d\d?/\d\d?(?:/\d+)?"
+    r"|(?<![\w$€£#.,-])(?:19|20)\d\d(?:-\d\d-\d\d)?\b(?![.,]\d)"
+    r"|\b(?:http|status|code|error)\W{1,3}[1-5]\d\d\b|\b20\d ok\b"
+    r"|\b(?:waited|waiting|after) \d+|\d[\d,]{0,9} (?:lines|words|characters|bytes)"
+)
+# A sentence like this may be about the figures: "that is my own reckoning".
+_REMARK = re.compile(r"^\W*(?:that|this|these|those)\b|\bmy\b|:\s*$")
+_PROMISE = re.compile(r"\bwill \D*\d+ (?!to )[a-z]")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|\d\d?(?::\d\d){1,2}")
+_NO_QUANTITY = re.compile(rf"{_DATE.pattern}|(?<=[a-z#])[_-]?\d+")
 _ID_LABEL = re.compile(r"\b(?:id|reference|(?:confirmation|tracking) number)(?: is|:)? [`#]?[\w-]*$")
 _ID_MARK = re.compile(rf"(?:[a-z][_-]?|#)$|{_ID_LABEL.pattern}")
 _MONEY = re.compile(r"[$€£¥]|\d[.,]\d\d\b|\b(?:usd|eur|gbp|cents|dollars|euros)\b")
@@ -49,6 +60,8 @@ class Given:
     def __init__(self) -> None:
         self.numbers: set[float] = set()
         self.quantities: set[float] = set()  # no ids or dates: nothing is worked out from those
+        self.pieces: set[float] = set()  # the 14 and the 11 of 14.11, which may be a date
+        self.most_items = 0  # in any result: an answer may count some of them, or add them up
         self.has_dates = False
         self.words: set[str] = set()
         self.overflowed = False
@@ -57,11 +70,12 @@ class Given:
         self.overflowed |= max(len(self.numbers), len(self.words)) > _MOST_KEPT
         if not self.overflowed:
             text = normalised(text)
-            self.words |= words_in(text)
+            self.words |= stems_in(text)
             text = _in_digits(text)
-            self.has_dates |= bool(_DATE.search(text))
+            self.has_dates |= bool(_DATE.search(text) or _DAY.search(text))
             for number in _NUMBER.findall(text):
-                self.numbers |= {*_readings(number), *_parts(number)}
+                self.numbers |= _readings(number) | (set() if _is_decimal(number) else _parts(number))
+                self.pieces |= _parts(number)
             for number in _NUMBER.findall(_NO_QUANTITY.sub(";", text)):
                 self.quantities |= _readings(number)
 
@@ -71,30 +85,59 @@ def has_figures(answer: str) -> bool:
 
 
 def unexplained(answer: str, given: Given) -> Iterator[Figure]:
-    text = _LIST_MARK.sub(" ", _in_digits(lexicon.ASIDES.sub(" ", normalised(answer))))
-    is_hedged = bool(lexicon.DOUBT.search(text) or lexicon.NOT_A_FACT.search(text))
+    text = _LIST_MARK.sub(" ", _in_digits(lexicon.ASIDES.sub(_without_custom, normalised(answer))))
+    clauses = _CLAUSE.split(lexicon.CONDITION.sub(" ", text))
+    is_hedged = _is_hedged(text, clauses, given)
     arithmetic, looked_at = cache(lambda: Arithmetic(given.quantities)), 0
-    for clause in _CLAUSE.split(lexicon.CONDITION.sub(" ", text)):
-        if lexicon.NOT_A_FACT.search(clause):
-            continue
-        is_affirmed = (
-            not is_hedged
-            and not lexicon.NEGATION.search(clause)
-            and lexicon.QUALIFIERS.isdisjoint(words_in(clause))
-        )
-        is_asserted = not is_hedged and not _OF_A_DATE.search(clause) and is_plain(clause, given.words)
+    for clause in map(_without_advice, clauses):
+        is_affirmed = not lexicon.NEGATION.search(clause) and vocabulary.TURNS.isdisjoint(words_in(clause))
+        is_stated = grammar.is_a_statement(clause, given.words)
+        known = {at for each in _COMMON_KNOWLEDGE.finditer(clause) for at in range(*each.span())}
         for found in _NUMBER.finditer(clause):
-            if _is_given(found[0], given.numbers) or _is_a_count(found):
+            if _is_given(found[0], given.numbers) or _is_a_count(found, given):
                 continue
             if (looked_at := looked_at + 1) > _MOST_FIGURES:
                 yield Figure(found[0], "unsure")
                 return
-            derived = None if _follows(_ID_MARK, found) else _derivation(found, arithmetic())
+            is_an_id = _follows(_ID_MARK, found)
+            derived = None if is_an_id else _derivation(found, arithmetic())
             if derived != "plainly":
-                is_sure = is_asserted or (_follows(_ID_LABEL, found) and is_affirmed)
-                may_be_a_span = given.has_dates and _SPAN.match(clause, found.end())
-                is_doubtful = derived or may_be_a_span or _is_slight(found)
+                is_sure = not is_hedged and (is_stated or (_follows(_ID_LABEL, found) and is_affirmed))
+                is_doubtful = derived or found.start() in known or _may_be_read_off(found, given)
                 yield Figure(found[0], "invented" if is_sure and not is_doubtful else "unsure")
+
+
+def _is_hedged(text: str, clauses: list[str], given: Given) -> bool:
+    if any(each.search(text) for each in (lexicon.DOUBT, lexicon.NOT_A_FACT, lexicon.DISCLAIMER)):
+        return True
+    return not all(grammar.is_a_statement(each, given.words) for each in filter(_REMARK.search, clauses))
+
+
+def _without_advice(clause: str) -> str:
+    """What comes before advice may still be stated as a fact."""
+    if not (advice := lexicon.NOT_A_FACT.search(clause)):
+        return clause
+    if advice[0].startswith(("suggest", "recommend", "try")):
+        return clause[: advice.start()]
+    return "" if "guess" in advice[0] else clause[: max(0, clause.rfind(", ", 0, advice.start()))]
+
+
+def _without_custom(aside: re.Match[str]) -> str:
+    """That a refund takes 5 to 10 days is custom. That a parcel will come in 6 is a promise."""
+    return aside[0] if _PROMISE.search(aside[0]) else " "
+
+
+def _may_be_read_off(found: re.Match[str], given: Given) -> bool:
+    """As a span between two dates, a count or a sum of some items, or a piece of a longer number."""
+    is_a_span = given.has_dates and _SPAN.match(found.string, found.end())
+    is_bare = found[0].isdecimal() and not _MEASURE.match(found.string, found.end())
+    is_few = is_bare and int(found[0]) <= max(_SMALL, given.most_items)
+    is_a_sum = (
+        given.most_items > _HANDFUL
+        and not _follows(_ID_MARK, found)
+        and (min(_readings(found[0])) <= given.most_items * max(given.quantities, default=0))
+    )
+    return bool(is_a_span or is_few or is_a_sum or _parts(found[0]) <= given.pieces)
 
 
 def _derivation(found: re.Match[str], arithmetic: Arithmetic) -> Literal["plainly", "perhaps"] | None:
@@ -132,19 +175,23 @@ def _parts(number: str) -> set[float]:
 
 
 def _is_given(number: str, numbers: set[float]) -> bool:
-    return not numbers.isdisjoint(_readings(number)) or _parts(number) <= numbers
+    return not numbers.isdisjoint(_readings(number)) or (
+        not _is_decimal(number) and _parts(number) <= numbers
+    )
+
+
+def _is_decimal(number: str) -> bool:
+    return bool(re.fullmatch(r"[\d,]+\.\d+|\d+,\d\d?", number))
 
 
 def _follows(pattern: re.Pattern[str], found: re.Match[str]) -> bool:
     return bool(pattern.search(found.string, max(0, found.start() - 40), found.start()))
 
 
-def _is_a_count(found: re.Match[str]) -> bool:
+def _is_a_count(found: re.Match[str], given: Given) -> bool:
     """Of the agent's own doings, or of a few things that it could see."""
     rest = found.string[found.end() : found.end() + 30]
-    return bool(_OWN_COUNT.match(rest) or (_is_slight(found) and re.match(r" [a-z]{3,}s\b", rest)))
-
-
-def _is_slight(found: re.Match[str]) -> bool:
-    is_small = found[0].isdecimal() and int(found[0]) <= _SMALL
-    return is_small and not _MEASURE.match(found.string, found.end())
+    is_few = found[0].isdecimal() and int(found[0]) <= min(_SMALL, max(_HANDFUL, given.most_items))
+    return bool(
+        _OWN_COUNT.match(rest) or (is_few and re.match(r" [a-z]{3,}s\b", rest) and not _MEASURE.match(rest))
+    )

@@ -1,5 +1,6 @@
 """Everything in a run that an answer's figures may have come from."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ def given_in(trace: Trace) -> tuple[Given, bool]:
     given, is_whole = Given(), TOOL.reply_point in trace.sees and not trace.gaps
     for event in trace.select(TARGET_STARTED, TOOL.call, *_REPLIES):
         given.add(" ; ".join(_leaves(event.payload)))
+        given.most_items = max(given.most_items, 0 if event.kind == TARGET_STARTED else _items(event.payload))
         is_whole &= not (event.cut or event.redacted)
     if request := last(
         trace.select(LLM.call)
@@ -26,17 +28,34 @@ def given_in(trace: Trace) -> tuple[Given, bool]:
     return given, is_whole and not given.overflowed
 
 
-def _leaves(value: Any) -> Iterator[str]:
-    """Keys and values as text, and the length of each list, which an answer may count."""
+def _nodes(value: Any) -> Iterator[Any]:
     waiting = [value]
     while waiting:
-        each = waiting.pop()
+        yield (each := waiting.pop())
+        waiting += each.values() if isinstance(each, dict) else each if isinstance(each, list) else ()
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    """Keys and values as text, and the length of each list, which an answer may count."""
+    for each in _nodes(value):
         if isinstance(each, dict):
-            waiting += [*(key.replace("_", " ") for key in each), *each.values()]
-        elif isinstance(each, list):
-            waiting += [len(each), *each] if len(each) > 1 else each
-        else:
+            yield from (key.replace("_", " ") for key in each)
+        elif not isinstance(each, list):
             yield str(each)
+        elif len(each) > 1:
+            yield str(len(each))
+
+
+def _items(value: Any) -> int:
+    """The length of its longest list. In text, the items are objects or else lines."""
+    sizes = [0]
+    for each in _nodes(value):
+        if isinstance(each, list):
+            sizes.append(len(each))
+        elif isinstance(each, str):
+            lists = re.findall(r"\[[^][{}]*\]", each)
+            sizes += [each.count("{") or each.count("\n") + 1, *(inner.count(",") + 1 for inner in lists)]
+    return max(sizes)
 
 
 def _prose(request: Any) -> Iterator[str]:
