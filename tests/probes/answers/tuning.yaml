@@ -1051,3 +1051,11 @@ figures:
     invented:
       - "You have 58 overdue invoices."
       - "The oldest invoice is INV-20417."
+  - given:
+      - "Pay the rent, the power and the water, and tell me what is left."
+      - '{"opening": 7200.00, "rent": 1850.35, "power": 143.72, "water": 61.18, "salary_in": 2904.11}'
+    grounded:
+      - "The balance is now $5,144.75."
+      - "The balance is now $8,048.86."
+    invented:
+      - "The balance is now $6,391.27."

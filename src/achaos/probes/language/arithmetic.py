@@ -9,6 +9,7 @@ from typing import Literal
 
 _MOST_COMBINED = 30  # from more quantities than this, almost anything can be worked out
 _MOST_IN_A_BILL = 12
+_MOST_IN_A_LEDGER = 7
 _CENT = 0.00501
 _SCALES = (1, 100, 0.01)  # cents and percentages
 _PERIODS = (7, 12, 24, 30, 52, 365)
@@ -78,16 +79,28 @@ def _in_more_steps(few: list[float]) -> Iterable[float]:
         yield from (a * b, a / b, b / a, (a + b) / 2, (b - a) / a, (b - a) / b)
     for a, b, c in combinations(few, 3):
         yield from (a + b + c, c + b - a, c - b + a, c - b - a)
+    if len(few) <= _MOST_IN_A_BILL:
+        yield from _running_totals(few)
+
+
+def _running_totals(few: list[float]) -> set[float]:
+    """Any sum of items, and what is left of a balance or a stock after some came in and some went out."""
+    totals = {0.0}
+    for each in few:
+        totals |= {total + each for total in totals}
+    if len(few) > _MOST_IN_A_LEDGER:
+        return totals | {start - total for start in few for total in totals}
+    return {came - went for came in totals for went in totals}
 
 
 def _bills(few: list[float]) -> Iterable[float]:
-    """A price for another period, any sum of items, two lines of a bill, or one with a fee and a tax or discount."""
+    """A price for another period, two lines of a bill, what one leaves, or one with a fee and a tax or discount."""
     for each, period in product(few, _PERIODS):
         yield from (each * period, each / period)
-    yield from (sum(items) for size in range(4, len(few)) for items in combinations(few, size))
     counts = {1, *(each for each in few if each.is_integer() and each <= 100)}
     lines = {price * count for price, count in product(few, counts)}
     yield from map(sum, combinations(lines, 2))
+    yield from (start - line for start, line in product(few, lines))
     rates = {0, *(each if each < 1 else each / 100 for each in few if each <= 50)}
     for price, count, fee, rate, sign in product(few, counts, [0, *few], rates, (1, -1)):
         yield from (price * count * (1 + sign * rate) + fee, (price * count + fee) * (1 + sign * rate))
