@@ -49,6 +49,7 @@ if WHO == "achaos":
     def session():
         with achaos.session([achaos.faults.Latency("another-model")]) as run:
             yield lambda: sum(event.data["outcome"] == "ok" for event in run.trace().select("llm.response"))
+        run.trace()  # reads, redacts and stores what was noted
 
 else:
     from agentic_chaos_security import faults, runtime
@@ -88,7 +89,7 @@ def trial(state, mode, form, calls):
         else:
             runner.run(in_async(transport, requests), context=contextvars.copy_context())
         in_calls = time.perf_counter() - started
-        stack.close()  # achaos stores what it has noted now, at the latest
+        stack.close()
         in_all = time.perf_counter() - started
     if count_recorded is not None and count_recorded() != calls:
         raise SystemExit(f"{WHO} did not record all {calls} calls")
