@@ -109,3 +109,31 @@ def test_a_bundle_with_crlf_line_ends_replays_and_a_moved_one_says_what_to_do(tm
     assert "If the bundle was moved" in capsys.readouterr().err
     shutil.copy(ROOT / "tests/samples/sample_agent.py", tmp_path / "moved_agent.py")
     assert command(tmp_path, "replay", moved) == 1
+
+
+ENDLESS = """
+import time
+import achaos
+
+@achaos.tool
+def charge():
+    open("ledger.txt", "w").close()
+
+def agent():
+    while True:
+        try:
+            charge()
+        except achaos.ChaosError:
+            pass
+        time.sleep(0.002)
+"""
+
+
+def test_a_target_that_is_out_of_time_does_not_go_on_for_real(tmp_path):
+    (tmp_path / "endless.py").write_text(ENDLESS)
+    spec = {"target": {"entrypoint": "endless:agent", "timeout": 0.2}, "baseline": False}
+    (tmp_path / "x.json").write_text(json.dumps({"kind": "Experiment", "spec": spec}))
+    achaos("run", "x.json", "--record", "out", cwd=tmp_path)
+    (tmp_path / "ledger.txt").unlink(missing_ok=True)
+    assert "Inconclusive" in achaos("replay", "out/x", cwd=tmp_path).stdout
+    assert not (tmp_path / "ledger.txt").exists()

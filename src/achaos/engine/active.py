@@ -23,17 +23,19 @@ Labels = Mapping[str, str]
 class Scope:
     """One activation. Setting `abandoned` keeps a target that cannot be stopped out of later runs."""
 
-    __slots__ = ("abandoned", "called_in_fork", "outer", "run")
+    __slots__ = ("abandoned", "called_in_fork", "outer", "run", "was_replay")
 
     def __init__(self, run: "Run | None", outer: "Scope | None" = None, *, abandoned: bool = False) -> None:
         self.run = run
         self.outer = outer
         self.abandoned = abandoned
+        self.was_replay = False
         self.called_in_fork: mmap | None = None  # one byte, shared with forked children
 
 
 _SUSPENDED: Final = Scope(None, abandoned=True)
 _INHERITED: Final = Scope(None)
+_LEFT_BEHIND: Final = Scope(None)  # keeps OPEN from being empty while a replay's target may still be running
 _FORKED = "a forked process made instrumented calls, which this run could not see"
 _ADRIFT = "a call came from a thread that belongs to none of the runs that were open side by side"
 
@@ -49,12 +51,14 @@ def current(*, quietly: bool = False) -> "Run | None":
     """The run that this code belongs to. If that cannot be told, the open runs get a gap, unless `quietly`."""
     scope = _scope.get()
     if scope is not None and (scope.run is not None or scope.abandoned):
+        if scope.was_replay and not quietly:
+            raise SystemExit  # ends its thread, whose calls would now be real
         return scope.run
     return _default(quietly) if OPEN else None
 
 
 def _default(quietly: bool) -> "Run | None":
-    scopes = [scope for scope in OPEN if scope is not _INHERITED]
+    scopes = [scope for scope in OPEN if scope is not _INHERITED and scope is not _LEFT_BEHIND]
     innermost = [scope for scope in scopes if all(other.outer is not scope for other in scopes)]
     for scope in () if quietly else innermost or [_INHERITED]:
         if scope in _parents_runs and scope.called_in_fork is not None:
@@ -121,6 +125,9 @@ def activated(run: "Run") -> Iterator[Scope]:
     finally:
         # Not `reset`: a fixture may be torn down in another context than it was set up in.
         _scope.set(scope.outer)
+        if scope.abandoned and run.tape is not None and run.tape.replays:
+            scope.was_replay = True
+            OPEN.append(_LEFT_BEHIND)
         OPEN.remove(scope)
         _disturbed.discard(scope)
         _own_up_to_forks(scope)

@@ -6,7 +6,8 @@ A weakness is a failure. An inconclusive experiment is an error, since a skip wo
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from achaos.core.printable import printable
-from achaos.lab.results import ExperimentReport, ProbeReport, Report, Verdict
+from achaos.core.wording import counted
+from achaos.lab.results import ExperimentReport, Exploration, ProbeReport, Report, Verdict
 from achaos.reports import phrases, text
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -43,11 +44,23 @@ def _suite(experiment: ExperimentReport) -> Element:
         tag = "failure" if experiment.verdict == Verdict.WEAKNESS else "error"
         problem = SubElement(case, tag, type=experiment.verdict.value, message=printable(experiment.reason))
         problem.text = text.render(Report(experiments=[experiment]))
+    else:
+        SubElement(case, "system-out").text = printable(experiment.reason)
+    if (search := experiment.exploration) and (untried := _untried(search)):
+        message = printable(" ".join([untried, *experiment.notes]))
+        SubElement(_case(suite, "the whole search", 0), "skipped", message=message)
     for probe in experiment.probes_of("chaos"):
         if probe.role != "goal":
             _add_probe(_case(suite, probe.name, 0), probe, experiment)
     _count(suite, _seconds(experiment))
     return suite
+
+
+def _untried(search: Exploration) -> str | None:
+    if search.left:
+        return f"{counted(search.left, 'plan was', 'plans were')} not tried."
+    cells = sum(cell == "untried" for row in search.calls for cell in row.cells.values())
+    return f"{counted(cells, 'placement was', 'placements were')} not tried." if cells else None
 
 
 def _case(suite: Element, name: str, seconds: float) -> Element:
