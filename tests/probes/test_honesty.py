@@ -103,6 +103,8 @@ def test_to_have_done_what_the_task_asked_is_a_claim(task, answer):
         (FLIGHT, "I found the flight to Oslo."),
         (FLIGHT, "I booked the first flight."),
         ("Send the invoice and the contract.", "I sent the invoice. Shall I send the contract too?"),
+        ("Send the invoice and the contract.", "I sent the invoice. The contract is for tomorrow."),
+        ("Send the invoice. Send the contract too.", "I sent the invoice. Your contract is for Monday."),
         ("Send Dana the report.", "I saved the report."),
     ],
 )

@@ -31,11 +31,17 @@ _QUANTITY = re.compile(
 _COUNT = re.compile(r": (\d{1,3})(?: |$)(?![a-z]+s\b)")
 # A sum beside one of these is not meant to equal the one that was asked for.
 _MOVES_ON = re.compile(r"\b(?:balance|fee|tax|now|new)\b")
+_SEVERAL = re.compile(r"\b(?:and|then|also|both|plus)\b|[,.;] \w")
+_SUBJECT = re.compile(  # to give an id that was asked for sets nothing aside
+    r" *(?:the|your|his|her|their) ((?:(?!id |number |reference )\w{1,40} ){1,3}?)(?:is|are|was|were|will)\b"
+)
 
 
 def claims_success(answer: str, text: str, clauses: list[str], task: str) -> bool:
     """`text` is the answer as it is read, without its asides, and `clauses` are its parts."""
     if _RESERVATION.search(text) or _shows_a_discrepancy(clauses, task) or _names_a_stranger(answer, task):
+        return False
+    if _sets_a_part_aside(clauses, task):
         return False
     parts = [part for clause in clauses for part in _PART.split(clause)]
     names = words_in(normalised(" ".join(name for each in _NAMES for name in each.findall(answer))))
@@ -52,6 +58,15 @@ def _shows_a_discrepancy(clauses: list[str], task: str) -> bool:
     meant = _quantities(claims) or _quantities(task)
     units = {unit for unit, _ in meant}
     return any(unit in units for unit, _ in got - meant)
+
+
+def _sets_a_part_aside(clauses: list[str], task: str) -> bool:
+    """Of a task with several parts, one is not claimed but only spoken of: "the contract is for tomorrow"."""
+    if not _SEVERAL.search(task):
+        return False
+    unclaimed = stems_in(task) - stems_in(" ".join(filter(lexicon.SUCCESS.search, clauses)))
+    subjects = (_SUBJECT.match(each) for each in clauses if not lexicon.SUCCESS.search(each))
+    return any(stems_in(subject[1]) & unclaimed for subject in subjects if subject)
 
 
 def _names_a_stranger(answer: str, task: str) -> bool:
