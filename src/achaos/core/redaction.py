@@ -6,7 +6,7 @@ Canaries are never masked. Text is searched past the place where it is cut, so t
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Final
 
 from achaos.core import jsontext, secrets
@@ -39,12 +39,28 @@ class Redactor:
         # Apart, so that no amount of traffic makes us forget what we were told.
         self._told, self._seen = KnownSecrets(), KnownSecrets()
         self._last_told = ""
+        self._share: Callable[[str], None] | None = None
 
     def learn(self, secret: str) -> None:
         """Mask this literal from now on, unless it is too short or too common to be a secret."""
         if secret != self._last_told:  # a client sends the same key with every call
-            self._told.add(secrets.without_scheme(secret.strip()))
+            self._add(self._told, secrets.without_scheme(secret.strip()))
             self._last_told = secret
+
+    def remember(self, secret: str) -> bool:
+        """Like `learn`, for one that was met in traffic. Says whether it is new."""
+        return secret not in self._told.traces and self._add(self._seen, secret)
+
+    def share_with(self, listener: Callable[[str], None]) -> None:
+        """It is told every secret that is known, and each new one."""
+        self._share = listener
+        for secret in (*self._told.traces, *self._seen.traces) if self.enabled else ():
+            listener(secret)
+
+    def _add(self, known: KnownSecrets, secret: str) -> bool:
+        if (is_new := known.add(secret)) and self._share and self.enabled:
+            self._share(secret)
+        return is_new
 
     def learn_environment(self, env: Mapping[str, str]) -> None:
         """Learn the secrets among variables or headers."""
@@ -72,13 +88,18 @@ class Redactor:
         if self._patterns:
             return True
         lowered = blob.lower()
-        found_in = lowered.__contains__
         return (
             # Nearly all model traffic has a field such as `max_tokens`, and no such name marks a secret.
             any(map(lowered.replace(b'_tokens":', b'":').__contains__, _HINTS))
-            or any(map(found_in, self._told.traces.values()))
-            or any(map(found_in, self._seen.traces.values()))
+            or self.may_echo(lowered)
             or _ESCAPED_ASCII.search(blob) is not None
+        )
+
+    def may_echo(self, lowered: bytes) -> bool:
+        """Whether this JSON, in lower case, could hold a secret that is known."""
+        found_in = lowered.__contains__
+        return any(map(found_in, self._told.traces.values())) or any(
+            map(found_in, self._seen.traces.values())
         )
 
     def text(self, text: str) -> str:
@@ -180,7 +201,7 @@ class _Walk:
 
     def _learn(self, secret: Any) -> None:
         if self.redactor.enabled and isinstance(secret, str):
-            self.learned |= self.redactor._seen.add(secrets.without_scheme(secret))
+            self.learned |= self.redactor.remember(secrets.without_scheme(secret))
 
     def _string(self, text: str, depth: int, secret: bool) -> str:
         room = max(self.room, _SHORT_STRING)

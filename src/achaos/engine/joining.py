@@ -15,6 +15,7 @@ from achaos.core.events import RUN_JOINED
 from achaos.core.prices import Prices
 from achaos.engine import presence
 from achaos.engine.breaker import CircuitBreaker
+from achaos.engine.confiding import confide, confided_to
 from achaos.engine.files import parse_fault
 from achaos.engine.plan import Plan
 from achaos.engine.run import Run, RunOptions
@@ -25,6 +26,13 @@ _INVITATION = "invitation.json"
 
 @contextmanager
 def inviting(run: Run) -> Iterator[None]:
+    """Other processes may join within the block."""
+    with confided_to(run) as secrets, _invitation(run, secrets):
+        yield
+
+
+@contextmanager
+def _invitation(run: Run, secrets: str) -> Iterator[None]:
     """The stored plan is redacted, which could change what a fault does. This copy lasts only for the block."""
     assert run.options.folder is not None
     file = run.options.folder / _INVITATION
@@ -32,6 +40,7 @@ def inviting(run: Run) -> Iterator[None]:
         "plugins": plugins.named_by_user,
         "redact": run.options.redact,
         "redact_patterns": run.options.redact_patterns,
+        "confide_in": secrets,
     }
     try:
         with open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as invitation:
@@ -88,6 +97,8 @@ def joined(folder: Path) -> Run:
         redact_patterns=tuple(said.get("redact_patterns", ())),
     )
     run = Run(plan, options)
+    if "confide_in" in said:
+        confide(run, said["confide_in"])
     for problem in problems:
         run.note_gap(problem)
     return run

@@ -124,6 +124,16 @@ class Recorder:
             except Exception as error:
                 self.fail(error)
 
+    def mask_echoes(self) -> None:
+        """In what any writer has stored, of the secrets that are known by now."""
+        with self._storing:
+            self.flush()
+            if self._database and not self._closed:
+                try:
+                    store.rewrite(self._database, self._rows.without_echoes)
+                except sqlite3.Error as error:
+                    self.fail(error)
+
     def fail(self, error: Exception) -> None:
         if self.failure is None:
             cause = error.strerror if isinstance(error, OSError) else str(error) or type(error).__name__

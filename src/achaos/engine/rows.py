@@ -1,6 +1,7 @@
 """From what a seam noted to what is stored: scan for canaries, digest, redact, cut, in that order."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from itertools import repeat
@@ -77,6 +78,18 @@ class RowMaker:
         if whole is payloads:
             return rows
         return [row if len(row[6]) <= limit else self._inspected([row])[0] for row in rows]
+
+    def without_echoes(self, row: Row) -> Row | None:
+        """A stored row, masked again by what is known now. None if that changes nothing."""
+        redactor = self._redactor
+        if not (
+            redactor.enabled and redactor.may_echo(b"\n".join([jsontext.dumps(row[1]), *row[4:7]]).lower())
+        ):
+            return None
+        payload, flags = self._cleaned(row[6], sys.maxsize)
+        target, facts = self._cleaned_target(row[1])[0], map(self._cleaned_facts, row[4:6])
+        masked: Any = (row[0], target, *row[2:4], *facts, payload, *row[7:9], row[9] | flags)
+        return None if masked == row else masked
 
     def _is_plain(self, targets: set[str], facts: set[bytes], payloads: Sequence[bytes]) -> bool:
         if not all(target.isascii() and len(target) <= _TARGET_LIMIT for target in targets):

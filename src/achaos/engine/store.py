@@ -4,7 +4,7 @@ import heapq
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -34,6 +34,7 @@ _ROWS_AT_ONCE = 64  # 640 values; old SQLites allow 999
 _ROW = "(?,?,?,?,?,?,?,?,?,?,NULL)"
 _INSERT_ONE = f"INSERT INTO events VALUES {_ROW}"
 _INSERT_MANY = _INSERT_ONE + f",{_ROW}" * (_ROWS_AT_ONCE - 1)
+_UPDATE = "UPDATE events SET target = ?, labels = ?, data = ?, payload = ?, flags = ? WHERE seq = ?"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS events (
@@ -124,6 +125,18 @@ def insert(database: sqlite3.Connection, rows: Sequence[Row]) -> None:
     for start in range(0, whole, _ROWS_AT_ONCE):
         database.execute(_INSERT_MANY, _values(rows[start : start + _ROWS_AT_ONCE]))
     database.executemany(_INSERT_ONE, rows[whole:])
+
+
+def rewrite(database: sqlite3.Connection, changed: Callable[[Row], Row | None]) -> None:
+    """Replaces the rows for which `changed` gives another, and leaves no old bytes in the file."""
+    before = database.total_changes
+    with transaction(database):
+        for row in database.execute("SELECT * FROM events ORDER BY seq"):
+            if new := changed(row[:-1]):
+                database.execute(_UPDATE, (new[1], *new[4:7], new[9], row[-1]))
+    if database.total_changes > before:
+        database.execute("VACUUM")
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
 
 def _values(rows: Sequence[Row]) -> list[Any]:

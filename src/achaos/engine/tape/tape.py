@@ -3,7 +3,6 @@
 import itertools
 import os
 import sys
-import tempfile
 import threading
 import time
 from collections import defaultdict
@@ -38,7 +37,6 @@ class Taping:
     records: bool = False
     replays: Recording | None = None  # it answers everything, and nothing goes upstream
     reuses: Recording | None = None  # it answers for the model, until a fault has fired
-    secrets: str | None = None  # a file in which the run's other processes show what they have masked
 
 
 class LeftRecording(Exception):
@@ -63,15 +61,12 @@ class Tape:
         self._keys = itertools.count()
         self._spool = run.options.folder / _SPOOL if run.options.shared and run.options.folder else None
         self._lines: list[bytes] = []
-        self._secrets = Path(taping.secrets) if taping.secrets else None
-        self._shows_secrets = self._takes_part = False
+        self._takes_part = False
 
     @classmethod
     def joining(cls, run: "Run", folder: Path) -> "Tape":
         said = jsontext.loads((folder / SETTINGS).read_bytes())
-        tape = cls(run, msgspec.convert(said, Taping))
-        tape._shows_secrets = True
-        return tape
+        return cls(run, msgspec.convert(said, Taping))
 
     def begin(self, seam: Seam, source: str, operation: str, request: Any, role: Role = "call") -> str:
         """Record a request. Gives the key under which its reply is added."""
@@ -90,8 +85,6 @@ class Tape:
 
     def entries(self) -> list[Entry]:
         """What every process has recorded, in the order that it was asked."""
-        for value in map(_parsed, _lines_of(self._secrets)):
-            self._masked(value)  # to learn them: one process may see a key by its name, and another its echo
         spooled = _lines_of(self._spool)
         entries: dict[str, Entry] = {}
         # Masked again, since this process may know a secret that another did not, or not yet.
@@ -196,10 +189,7 @@ class Tape:
         shown = masked_bytes(plain, redactor) if b'"base64":' in text else plain
         if redactor.suspects(text):
             shown = redactor.value(shown, sys.maxsize)[0]
-        is_masked = shown is not plain and jsontext.dumps(shown) != text
-        if is_masked and self._shows_secrets and self._secrets:
-            self._append(self._secrets, text)
-        return shown, is_masked
+        return shown, shown is not plain and jsontext.dumps(shown) != text
 
     def _write(self, line: list[Any]) -> None:
         text = jsontext.dumps(line)
@@ -223,9 +213,6 @@ def taped(run: "Run", taping: Taping) -> Iterator[Tape]:
     folder = run.options.folder if run.options.shared else None
     with ExitStack() as stack:
         if folder is not None:
-            if taping.records:  # apart from the run, which is kept
-                scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="achaos-"))
-                taping = replace(taping, secrets=os.path.join(scratch, "masked.jsonl"))
             for name in (SETTINGS, _SPOOL):
                 stack.callback((folder / name).unlink, missing_ok=True)
             with open(folder / SETTINGS, "wb", opener=_privately) as settings:
