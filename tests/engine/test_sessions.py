@@ -186,3 +186,14 @@ for work in (int, lambda: print(read())):
     with Run(Plan(), RunOptions(tmp_path, shared=True)) as run:
         python(FORKING + "read(), fork(read)", ACHAOS_RUN=str(tmp_path))
         assert ["forked" in gap for gap in run.trace().gaps] == [True]
+
+
+def test_a_key_in_a_rules_target_is_not_in_its_id():
+    fetch = achaos.tool(lambda url: "a page", name_arg="url")
+    with achaos.session([faults.Truncate(f"*?api_key=zq81value77x{end}") for end in "ab"]) as run:
+        assert fetch("https://shop.invalid/?api_key=zq81value77xb") == "a p"
+    events = list(run.trace().select())
+    assert "zq81value77x" not in repr(events)
+    assert [each.data["rule"] for each in events if each.kind == "fault.fired"] == [
+        "truncate:*?api_key=[REDACTED]#2"
+    ]

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from achaos.core import secrets
 from achaos.core.prices import Prices
+from achaos.core.redaction import Redactor
 from achaos.engine.breaker import CircuitBreaker
 from achaos.faults.base import Fault
 
@@ -37,10 +39,15 @@ def rule_names(rules: Iterable[tuple[str | None, str, str]]) -> list[str]:
     ids = []
     for chosen, kind, target in rules:
         if chosen is None:
-            chosen = usual = kind if target == "*" else f"{kind}:{target}"
+            chosen = usual = kind if target == "*" else f"{kind}:{_without_secrets(target)}"
             while chosen in taken:
                 repeats[usual] = repeats.get(usual, 1) + 1
                 chosen = f"{usual}#{repeats[usual]}"
             taken.add(chosen)
         ids.append(chosen)
     return ids
+
+
+def _without_secrets(target: str) -> str:
+    """A target can be a URL with a key in it, and ids are never masked later."""
+    return Redactor().text(target) if secrets.hinted(target) else target
