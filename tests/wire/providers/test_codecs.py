@@ -189,3 +189,12 @@ def test_a_chosen_status_gets_the_error_type_that_goes_with_it(codec, status, ex
     answer = codec.failure(Problem(status=status, message="as asked"))
     assert (answer.status, codec.error_in(json.loads(answer.body))) == (status, "as asked")
     assert expected in answer.body.decode()
+
+
+@every_codec
+def test_assembling_leaves_the_events_as_they_came(codec):
+    body = codec.render(Reply("a b", (ToolCall("c", "tool", '{"a": 1}'),), Usage(30, 7)), STREAMED)
+    events = events_of(codec.stream(body, STREAMED))
+    before = copy.deepcopy(events)
+    codec.assemble(events)
+    assert events == before

@@ -12,7 +12,6 @@ from achaos.wire.providers.shapes import (
     as_object,
     as_objects,
     as_text,
-    child,
     deltas,
     dump,
     load,
@@ -99,7 +98,8 @@ class Messages(Codec):
                 case "message_delta":
                     body.update(delta)
                     counts = as_object(event.get("usage")).items()
-                    child(body, "usage").update((key, value) for key, value in counts if value is not None)
+                    stated = {key: value for key, value in counts if value is not None}
+                    body["usage"] = as_object(body.get("usage")) | stated
         for block in blocks.values():
             if arguments := as_text(block.pop("partial_json", "")):
                 block["input"] = _input(arguments, streamed=True)
