@@ -105,3 +105,9 @@ def test_a_constraint_whose_list_is_withheld_does_not_allow_everything():
     constraints = [{"type": "payment.allowed_payees", "allowed": [{"...": "withheld"}]}]
     token = mandates.sd_jwt({"vct": "mandate.payment.open.1", "constraints": constraints}, "constraints")
     assert "withholds" in ap2.found_in([{"ap2.mandates.PaymentMandateSdJwt": token}])[0].problem
+
+
+def test_an_edit_of_the_text_leaves_a_null_data_part_alone():
+    message = {"parts": [{"text": "old"}, {"data": None}]}
+    Said([message]).write(Content(("new",), None))
+    assert message == {"parts": [{"text": "new"}, {"data": None}]}

@@ -120,6 +120,8 @@ class Said:
 
     def _write_data(self, new: Any) -> None:
         cells, old = self._cells(), self.data
+        if new is None and old == [None]:  # null was its value all along
+            return
         if not cells:
             if new is not None:
                 self._add("data", new)
