@@ -5,7 +5,6 @@ A call can outlive its request: after `input_required` or a task it is parked, a
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
@@ -112,7 +111,8 @@ class OpenCall:
             if self.is_over:
                 return []
             if decision.terminal is not None:
-                advance(self._begin_exchange(before=replace(decision, delay=0.0)), None)  # records its end
+                decision.delay = 0.0  # it has been waited out
+                advance(self._begin_exchange(before=decision), None)  # records its end
                 self._end()
                 return link.cut_short(self.key, decision.terminal, decision.carried)
             call.refusal = self._refusal
