@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
+from achaos.cli import app
 from tests.support.cli import achaos, report
 from tests.support.fake_server import fake_server
 from tests.support.pages import run_block, shell_blocks, write_files
@@ -277,3 +278,18 @@ def test_the_page_on_experiments(tmp_path):
 )
 def test_a_slip_in_inject_is_named(names, said):
     assert said in achaos("exec", "--inject", names, "--", "agent", expect=2).stderr
+
+
+@pytest.mark.parametrize("line", ["raise SystemExit(0)", "raise BaseException('no')"])
+@pytest.mark.parametrize("use", [("--plugin", "leaves"), ("--target", "leaves:main")])
+def test_a_module_that_exits_as_it_is_imported_is_bad_input(tmp_path, line, use):
+    write("x.json", target={"entrypoint": "agent:main"})
+    (tmp_path / "leaves.py").write_text(line)
+    assert "Cannot import" in achaos("run", "x.json", *use, expect=2).stderr
+
+
+def test_running_out_of_memory_is_no_weakness(monkeypatch, capsys):
+    monkeypatch.setattr(app, "_invoke", lambda *_: bytes(1 << 60))
+    with pytest.raises(SystemExit, match="2"):
+        app.dispatch(["run"])
+    assert "Out of memory" in capsys.readouterr().err

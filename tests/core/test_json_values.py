@@ -61,3 +61,10 @@ def test_a_very_long_path_does_not_stall():
 )
 def test_a_renamed_value_is_there_once_however_its_path_is_spelled(value, old, new, expected):
     assert paths.rename(value, paths.split(old), paths.split(new)) == expected
+
+
+def test_a_lone_surrogate_in_a_key_survives():
+    text = rb'{"z":[{"b\ud800":1.10,"a":"\udfff"}],"b\udc00":{"y":1,"x":2}}'
+    assert jsontext.dumps(jsontext.loads(text)) == text
+    in_order = rb'{"b\udc00":{"x":2,"y":1},"z":[{"a":"\udfff","b\ud800":1.10}]}'
+    assert jsontext.dumps(jsontext.loads(text), sort=True) == in_order

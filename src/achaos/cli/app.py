@@ -100,6 +100,9 @@ def dispatch(arguments: list[str]) -> None:
     except UserError as error:
         print(f"achaos: {printable(str(error), multiline=True)}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except MemoryError:
+        print("achaos: Out of memory. Allow more, or lower ACHAOS_MAX_MESSAGE.", file=sys.stderr)
+        sys.exit(UserError.exit_code)
 
 
 def _invoke(asked: str | None, arguments: list[str]) -> int:

@@ -10,6 +10,16 @@ from typing import Any
 from achaos.core.errors import UserError, did_you_mean
 
 
+def users_module(name: str, described: str) -> Any:
+    """One that exits as it is imported must not end the command, least of all with 0."""
+    try:
+        return import_module(name)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        raise UserError(f"Cannot import {described}: {type(error).__name__}: {error}.") from None
+
+
 def imported(entrypoint: str, noun: str, beside: Path | None = None) -> Any:
     """From the working directory, what is installed, or the folder `beside`. `noun` is for messages."""
     module, colon, attribute = entrypoint.partition(":")
@@ -19,10 +29,7 @@ def imported(entrypoint: str, noun: str, beside: Path | None = None) -> Any:
         sys.path.insert(0, os.getcwd())
     if beside is not None and str(beside) not in sys.path:
         sys.path.append(str(beside))
-    try:
-        holder: Any = import_module(module)
-    except (Exception, SystemExit) as error:
-        raise UserError(f"Cannot import the {noun} {entrypoint}: {type(error).__name__}: {error}.") from None
+    holder = users_module(module, f"the {noun} {entrypoint}")
     found = reduce(lambda outer, name: getattr(outer, name, None), attribute.split("."), holder)
     if found is None:
         raise UserError(f"{module} has no function {attribute!r}.{did_you_mean(attribute, dir(holder))}")

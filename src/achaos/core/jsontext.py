@@ -1,6 +1,7 @@
 """JSON that survives a rewrite: `1.10`, `1e400`, `NaN` and lone surrogates come out as they went in."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from typing import Any
@@ -36,6 +37,7 @@ def _encode_other(value: Any) -> Any:
     return repr(value)
 
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _decode = msgspec.json.Decoder(float_hook=_number).decode
 _encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
 _encode_sorted = msgspec.json.Encoder(enc_hook=_encode_other, order="sorted").encode
@@ -70,7 +72,7 @@ def dumps(value: Any, *, sort: bool = False) -> bytes:
     try:
         return encode(value)
     except (UnicodeEncodeError, TypeError):
-        return encode(_encodable(value))
+        return encode(_encodable(value, sort))
 
 
 def indented(value: Any) -> str:
@@ -109,20 +111,25 @@ def strings(value: Any) -> Iterable[str]:
             stack.extend(reversed(item))
 
 
-def _encodable(value: Any) -> Any:
+def _encodable(value: Any, sort: bool) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else msgspec.Raw(json.dumps(value).encode())
     if isinstance(value, dict):
-        return {str(key).encode("utf-8", "replace").decode(): _encodable(item) for key, item in value.items()}
+        members = {str(key): _encodable(item, sort) for key, item in value.items()}
+        if not any(map(_SURROGATE.search, members)):
+            return members
+        # Written here, since the encoder takes no such key.
+        keys = sorted(members) if sort else members
+        return msgspec.Raw(b"{%b}" % b",".join(dumps(k) + b":" + dumps(members[k], sort=sort) for k in keys))
     if isinstance(value, list | tuple | set | frozenset):
-        return [_encodable(item) for item in value]
+        return [_encodable(item, sort) for item in value]
     if isinstance(value, msgspec.Struct):
         return {
-            field.encode_name: _encodable(getattr(value, field.name))
+            field.encode_name: _encodable(getattr(value, field.name), sort)
             for field in msgspec.structs.fields(value)
         }
     if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: _encodable(getattr(value, field.name)) for field in fields(value)}
+        return {field.name: _encodable(getattr(value, field.name), sort) for field in fields(value)}
     return value
 
 

@@ -4,19 +4,18 @@ import os
 import sys
 from collections.abc import Mapping
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
 from achaos.core.errors import UserError, did_you_mean
+from achaos.core.importing import users_module
 
 Kind = TypeVar("Kind")
 
 ENTRY_POINT_GROUP = "achaos.plugins"
 
-named_by_user: dict[
-    str, str
-] = {}  # module: the folder that it was looked for in. A run's other processes need both
+# Each module, and the folder that it was looked for in. A run's other processes need both.
+named_by_user: dict[str, str] = {}
 
 
 def load(source: str, folder: str | None = None) -> None:
@@ -51,7 +50,4 @@ def look_up(known: Mapping[str, Kind], name: str, noun: str) -> Kind:
 
 
 def _import(module: str) -> None:
-    try:
-        import_module(module)
-    except Exception as error:
-        raise UserError(f"Cannot import the plugin {module}: {type(error).__name__}: {error}.") from None
+    users_module(module, f"the plugin {module}")

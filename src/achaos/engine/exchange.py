@@ -192,13 +192,6 @@ def unanswered(error: BaseException, *, committed: bool) -> tuple[str | None, Ma
     return None, {**CANCELLED, "committed": committed}
 
 
-def record_refused(run: Run, call: Call, decision: Decision) -> None:
-    """For a call that a fault ended before it reached the exchange. The agent still made it."""
-    call.id = run.new_id()
-    run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
-    _cut_short(run, call, decision, None)
-
-
 def _record_reply(run: Run, call: Call, payload: Any, facts: Mapping[str, Any]) -> None:
     run.record(call.kind.reply, call.target, payload, facts, call.labels, call.id)
     if run.breaker.counts_calls:

@@ -195,7 +195,7 @@ def _parse_url(text: str) -> URL:
             return url
     except ValueError:
         pass
-    raise UserError("--upstream must be an http:// or https:// URL, such as http://127.0.0.1:3000/mcp.")
+    raise UserError("--upstream must be an http:// or https:// URL, such as http://127.0.0.1:3000.")
 
 
 def _basic_auth(url: URL) -> Headers:

@@ -96,7 +96,7 @@ class _Stream:
                 whole[rule.id] = number
         rules = self._run.rules.matching(site.point, site.target, site.also)
         if whole or any(rule.fault.remembers for rule in rules):
-            while len(reply.value) < MOST_CHUNKS and not reply.whole:
+            while len(reply.value) <= MOST_CHUNKS and not reply.whole:
                 if (chunk := (yield _PULL)) is _END:
                     reply.whole = True
                 else:
