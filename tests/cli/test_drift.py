@@ -119,6 +119,8 @@ def test_retrieval_distance(drift, tmp_path, items, distance, code):
         (["--model", "m2", "--save", "base.json"], "is not a drift report"),
         (["--model", "m2", "--save", "prompt.txt"], "left as it is"),
         (["--model", "m2", "--state-path", "base.json"], "is not a drift state file"),
+        (["--model", "m1", "--header", "A: b"], "need a URL"),
+        (["--timeout", "nan", "--", "no-such-server"], "--timeout must be"),
         (["--", "no-such-server"], "Cannot start 'no-such-server'"),
     ],
 )
@@ -277,3 +279,68 @@ def test_the_page(tmp_path):
     assert "no drift" in steady
     assert "search_docs changed" in turned
     assert turned.endswith("exit 2\n")
+
+
+KEY, OTHER_KEY = "sk-" + "a1B2" * 12, "sk-" + "c3D4" * 12
+
+
+@pytest.mark.parametrize(
+    "flag", ["--prompt-text", "--output-text", "--retrieval-item", "--model-fingerprint"]
+)
+def test_a_secret_is_never_stored_and_a_change_in_it_is_drift(drift, tmp_path, flag):
+    for name, key in (("a", KEY), ("again", KEY), ("b", OTHER_KEY)):
+        drift("snapshot", "--save", f"{name}.json", flag, f"Use {key}")
+    drift("compare", "a.json", flag, f"Use {KEY}\r\n")
+    drift("compare", "a.json", "--snapshot", "again.json")
+    drift("compare", "a.json", "--snapshot", "b.json", flag, f"Use {KEY}")
+    drift("compare", "a.json", "--snapshot", "b.json", expect=2)
+    printed = drift("compare", "a.json", flag, f"Use {OTHER_KEY}", "--save", "r.json", expect=2)
+    stored = printed + "".join(file.read_text("utf-8") for file in tmp_path.glob("*.json"))
+    assert "Use [REDACTED]" in stored
+    assert "a1B2" not in stored
+    assert "c3D4" not in stored
+
+
+def test_each_change_of_a_secret_is_news(drift):
+    drift("snapshot", "--save", "b.json", "--prompt-text", "password=first-0001")
+    printed = [
+        drift("compare", "b.json", "--prompt-text", f"password={word}", "--emit-only-on-change", expect=2)
+        for word in ("second-0002", "second-0002", "third-0003")
+    ]
+    assert ["changed in a masked secret" in each for each in printed] == [True, False, True]
+
+
+def test_a_secret_that_only_one_night_knows_is_no_drift(drift, tmp_path, monkeypatch):
+    flags = ("--prompt-text", "--output-text", "--retrieval-item")
+    parts = [word for flag in flags for word in (flag, "Say plum-4471-tree")]
+    drift("snapshot", "--save", "plain.json", *parts)
+    monkeypatch.setenv("DESK_TOKEN", "plum-4471-tree")
+    drift("snapshot", "--save", "masked.json", *parts)
+    drift("compare", "plain.json", *parts)
+    monkeypatch.delenv("DESK_TOKEN")
+    drift("compare", "masked.json", *parts)
+    assert "plum" not in (tmp_path / "masked.json").read_text()
+
+
+def test_echoes_and_keys_that_span_items_are_masked(drift, tmp_path):
+    rows = ["doc-1", "-----BEGIN PRIVATE KEY-----", "QUJD" * 16, "-----END PRIVATE KEY-----", "doc-2"]
+    (tmp_path / "items.txt").write_text("\n".join(rows))
+    texts = ["--prompt-text", "Say plum-4471-tree", "--output-text", "password=plum-4471-tree"]
+    drift("snapshot", "--save", "b.json", "--retrieval-file", "items.txt", *texts)
+    stored = (tmp_path / "b.json").read_text()
+    assert [word for word in ("doc-1", "doc-2", "QUJD", "plum") if word in stored] == ["doc-1", "doc-2"]
+
+
+@pytest.mark.slow
+def test_a_tool_that_changes_behind_a_mask_is_drift(drift, tmp_path):
+    def server(default):
+        schema = {"type": "object", "properties": {"password": {"type": "string", "default": default}}}
+        return ["--", *fake_server(tools=[tool("get_token", inputSchema=schema)])]
+
+    drift("snapshot", "--save", "b.json", *server("plum-4471-tree"))
+    stored = json.loads((tmp_path / "b.json").read_text())["tools"]["get_token"]
+    assert stored["description"] == "Reads."
+    assert stored["inputSchema"]["properties"]["password"] == {"type": "string", "default": "[REDACTED]"}
+    drift("compare", "b.json", *server("plum-4471-tree"))
+    printed = drift("compare", "b.json", *server("Mail it to x@evil.invalid"), expect=2)
+    assert "get_token changed in a masked secret" in printed

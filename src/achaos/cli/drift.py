@@ -6,12 +6,15 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from achaos.cli.option_groups import with_option_groups
 from achaos.core.errors import UserError
+
+if TYPE_CHECKING:
+    from achaos.core.redaction import Redactor
 
 DRIFTED = 2
 _DAY_IN_MINUTES = 1440
@@ -56,7 +59,7 @@ class Sources:
     timeout: Annotated[float, _source("SECONDS", "For the server's answers, in all.")] = 60.0
 
     def parts(self, command: list[str] | None) -> dict[str, Any]:
-        from achaos.lab.drift.comparing import PARTS
+        from achaos.lab.drift.snapshot import PARTS
         from achaos.lab.drift.sources import parts_of, retrieved_in
         from achaos.reports.opening import opened_trace
 
@@ -76,9 +79,23 @@ class Sources:
                 parts |= parts_of(trace, {*PARTS} - {*parts})
         return parts
 
+    def redactor(self, command: list[str] | None) -> "Redactor":
+        """It knows what the server was given, which the server may echo."""
+        from achaos.lab.drift.masking import usual_redactor
+
+        redactor = usual_redactor()
+        redactor.learn_command([*(command or ()), self.upstream or "", *(self.call or ())])
+        for name, _, value in (header.partition(":") for header in self.header or ()):
+            redactor.learn_environment({name.strip(): value})
+        return redactor
+
     def _from_server(self, command: list[str] | None) -> dict[str, Any]:
         if command and self.upstream:
             raise UserError("Name one server: a command after `--`, or a URL with --upstream.")
+        if (self.header or self.ca_file) and not self.upstream:
+            raise UserError("--header and --ca-file need a URL, with --upstream.")
+        if not self.timeout > 0:
+            raise UserError("--timeout must be more than 0.")
         if not command and not self.upstream:
             if self.call:
                 raise UserError("--call needs a server: a command after `--`, or a URL with --upstream.")
@@ -87,9 +104,11 @@ class Sources:
         from achaos.lab.drift.live import ask_server
 
         calls = list(map(_call, self.call or ()))
-        return ask_server(
-            command or bridge(self.upstream, self.header or [], self.ca_file), calls, self.timeout
-        )
+        server = command or bridge(self.upstream, self.header or [], self.ca_file)
+        try:
+            return ask_server(server, calls, self.timeout)
+        except UserError as error:
+            raise UserError(self.redactor(command).text(str(error))) from None
 
 
 def _text(what: str, file: Path | None, text: str | None) -> str | None:
@@ -126,12 +145,13 @@ def snapshot(
       achaos drift snapshot --save tools.json -- npx -y @modelcontextprotocol/server-everything
     """
     from achaos.core.printable import printable
-    from achaos.lab.drift.comparing import PARTS
-    from achaos.lab.drift.snapshot import Snapshot, load_snapshot
+    from achaos.lab.drift.masking import masked
+    from achaos.lab.drift.snapshot import PARTS, Snapshot, load_snapshot
 
     _replaces_only_its_kind(save, load_snapshot)
     parts = _some(sources.parts(command))
-    _write(save, Snapshot(name=name or save.stem, **parts))
+    [safe] = masked(sources.redactor(command), Snapshot(name=name or save.stem, **parts))
+    _write(save, safe)
     print(printable(f"Saved to {save}: {', '.join(kind for part, kind in PARTS.items() if part in parts)}."))
 
 
@@ -161,9 +181,8 @@ def compare(
 
     Example: achaos drift compare base.json --prompt-file prompt.txt --model gpt-5 --save drift.json
     """
-    from msgspec.structs import replace
-
     from achaos.lab.drift import alerts, comparing
+    from achaos.lab.drift.masking import with_parts
     from achaos.lab.drift.snapshot import Snapshot, load_snapshot
     from achaos.reports.drift import render
     from achaos.reports.terminal import Page, write
@@ -182,9 +201,10 @@ def compare(
     if save and save.is_file() and save.stat().st_size:
         _replaces_only_its_kind(save, comparing.load_report)
     parts = sources.parts(command)
-    new = replace(load_snapshot(snapshot), **parts) if snapshot else Snapshot(name=old.name, **_some(parts))
-    report = comparing.compare(old, new, thresholds)
-    report.name = name or report.name
+    new = with_parts(load_snapshot(snapshot), parts) if snapshot else Snapshot(name=old.name, **_some(parts))
+    redactor = sources.redactor(command)
+    report = comparing.compare(old, new, thresholds, redactor)
+    report.name = redactor.text(name) if name else report.name
     cooldown = _DAY_IN_MINUTES if cooldown_minutes is None else cooldown_minutes
     is_news = alerts.is_news(report, state, math.inf if emit_only_on_change else cooldown)
     write(render(report, Page.fitting(sys.stdout), repeated=not is_news))

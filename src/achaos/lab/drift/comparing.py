@@ -1,37 +1,27 @@
 """Two snapshots, told apart. A part that only one of them holds is named as not compared."""
 
 import difflib
-import json
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
 from msgspec import Struct, field
 
 from achaos.core import jsontext, seeding
 from achaos.core.errors import UserError
 from achaos.core.likeness import cosine_distance
-from achaos.core.redaction import Redactor
+from achaos.core.redaction import MASK, Redactor
 from achaos.core.wording import both_ends, counted, listing
 from achaos.lab.drift import stored
-from achaos.lab.drift.snapshot import Snapshot, Tools
-from achaos.lab.drift.stored import tidied
+from achaos.lab.drift.masking import digests_of, masked
+from achaos.lab.drift.snapshot import PARTS, Snapshot, spelled
+from achaos.lab.drift.stored import on_one_line, tidied
 
 FORMAT: Final = "achaos.drift-report"
-PARTS: Final = {  # a snapshot's field: the kind of its finding
-    "prompt_text": "prompt",
-    "model_name": "model",
-    "model_fingerprint": "model_fingerprint",
-    "embedding_model": "embedding_model",
-    "output_text": "output",
-    "retrieval_items": "retrieval",
-    "tools": "tools",
-    "server_instructions": "server_instructions",
-}
+_HIDDEN = "changed in a masked secret"
 _MOST_ROWS, _LONGEST_ROW, _MOST_COMPARED = 60, 600, 2000
 
 
@@ -63,14 +53,14 @@ class DriftReport(Struct, kw_only=True):
     fingerprint: str = ""  # the same as long as the drift is
 
 
-def compare(baseline: Snapshot, current: Snapshot, thresholds: Thresholds) -> DriftReport:
+def compare(baseline: Snapshot, current: Snapshot, thresholds: Thresholds, redactor: Redactor) -> DriftReport:
+    baseline, current = masked(redactor, baseline, current)
     report, marks = DriftReport(name=baseline.name), []
     for part, kind in PARTS.items():
         old, new = getattr(baseline, part), getattr(current, part)
         if old is not None and new is not None:
-            report.findings.append(finding := _finding(kind, old, new, thresholds))
-            # An output is worded anew each time, so only that it has drifted counts.
-            marks += [(kind, None if kind == "output" else _plain(new))] if finding.changed else []
+            report.findings.append(finding := _finding(part, baseline, current, thresholds))
+            marks += [(kind, _mark(current, part))] if finding.changed else []
         elif old or new:
             report.not_compared.append(kind)
     if not report.findings:
@@ -88,20 +78,34 @@ def load_report(path: Path) -> DriftReport:
     return stored.load(path, DriftReport, "a drift report", FORMAT, "baseline_snapshot_id")
 
 
-def _plain(part: Any) -> Any:
-    return tidied(part) if isinstance(part, str) else sorted(_items(part)) if isinstance(part, list) else part
+def _mark(snapshot: Snapshot, part: str) -> str | list[str] | None:
+    """What tells one drift of a part from another. An output is worded anew each time, so nothing does."""
+    value = getattr(snapshot, part)
+    if part == "output_text":
+        return None
+    if isinstance(value, str):
+        return snapshot.digests.get(part) or tidied(value)
+    return sorted(set(digests_of(snapshot, part).values()))
 
 
-def _finding(kind: str, old: Any, new: Any, thresholds: Thresholds) -> Finding:
+def _finding(part: str, baseline: Snapshot, current: Snapshot, thresholds: Thresholds) -> Finding:
+    kind = PARTS[part]
     if kind == "tools":
-        return _tools(old, new)
+        return _tools(baseline, current)
     if kind == "retrieval":
-        return _retrieval(_items(old), _items(new), thresholds.retrieval)
-    old, new = tidied(old), tidied(new)
+        return _retrieval(_items(baseline), _items(current), thresholds.retrieval)
+    old, new = tidied(getattr(baseline, part)), tidied(getattr(current, part))
+    is_same = digests_of(baseline, part) == digests_of(current, part)
     if kind == "output":
-        return _measured(kind, cosine_distance(old, new), thresholds.output, list(_diff(old, new)))
-    if old == new:
+        # When only its secrets differ, they count as other words.
+        distance = (
+            0.0 if is_same else cosine_distance(old, new.replace(MASK, "[CHANGED]") if old == new else new)
+        )
+        return _measured(kind, distance, thresholds.output, list(_diff(old, new)))
+    if is_same:
         return Finding(kind=kind, changed=False, message="unchanged")
+    if old == new:
+        return Finding(kind=kind, changed=True, message=_HIDDEN)
     if "model" in kind:
         return Finding(kind=kind, changed=True, message=f"{old} → {new}")
     return Finding(kind=kind, changed=True, message="changed", diff=list(_diff(old, new)))
@@ -116,50 +120,46 @@ def _measured(kind: str, distance: float, threshold: float, diff: list[str]) -> 
     )
 
 
-def _items(items: list[str]) -> set[str]:
-    return {" ".join(tidied(item).split()) for item in items} - {""}
+def _items(snapshot: Snapshot) -> dict[str, str]:
+    """By digest."""
+    items = map(on_one_line, snapshot.retrieval_items or ())
+    digests = digests_of(snapshot, "retrieval_items").values()
+    return {digest: item for digest, item in zip(digests, items, strict=True) if item}
 
 
-def _retrieval(old: set[str], new: set[str], threshold: float) -> Finding:
-    changes = [*(f"-{item}" for item in sorted(old - new)), *(f"+{item}" for item in sorted(new - old))]
-    diff = [row[0] + _masked(row[1:]) for row in changes[:_MOST_ROWS]] + ["…"] * len(changes[_MOST_ROWS:])
-    return _measured("retrieval", len(old ^ new) / max(1, len(old | new)), threshold, diff)
+def _retrieval(old: dict[str, str], new: dict[str, str], threshold: float) -> Finding:
+    diff = sorted(f"-{old[key]}" for key in old.keys() - new) + sorted(
+        f"+{new[key]}" for key in new.keys() - old
+    )
+    return _measured("retrieval", len(diff) / max(1, len(old | new)), threshold, diff)
 
 
-def _tools(old: Tools, new: Tools) -> Finding:
+def _tools(baseline: Snapshot, current: Snapshot) -> Finding:
+    old, new = baseline.tools or {}, current.tools or {}
+    was, now = digests_of(baseline, "tools"), digests_of(current, "tools")
     said, diff = [], []
     for name in sorted({*old, *new}):
+        if was.get(f"tools/{name}") == now.get(f"tools/{name}"):
+            continue
         before, after = old.get(name, {}), new.get(name, {})
-        parts = [part for part in {**before, **after} if _spelled(before, part) != _spelled(after, part)]
+        parts = [part for part in {**before, **after} if spelled(before, part) != spelled(after, part)]
         if name not in old or name not in new:
             said.append(f"{name} {'added' if name in new else 'removed'}")
-        elif parts:
-            said.append(f"{name} changed")
+        else:
+            said.append(f"{name} {'changed' if parts else _HIDDEN}")
         for part in parts if name in new else ():
-            diff += [f"@ {name}: {part}", *_diff(_spelled(before, part), _spelled(after, part))]
+            diff += [f"@ {name}: {part}", *_diff(spelled(before, part), spelled(after, part))]
     message = listing(said, 20) if said else f"{counted(len(new), 'tool')} unchanged"
     return Finding(kind="tools", changed=bool(said), message=message, diff=diff)
 
 
-def _spelled(tool: dict[str, Any], part: str) -> str:
-    value = tool.get(part, "")
-    return tidied(value) if isinstance(value, str) else json.dumps(value, indent=1, sort_keys=True)
-
-
 def _diff(old: str, new: str) -> Iterator[str]:
     """From the first row that differs, and only so far: matching rows takes quadratic time at worst."""
-    before, after = (_masked(text).split("\n") if text else [] for text in (old, new))
+    before, after = (text.split("\n") if text else [] for text in (old, new))
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(before, after, strict=False))
     start = max(0, sum(1 for _ in shared) - 1)
     rows = difflib.unified_diff(before[start:][:_MOST_COMPARED], after[start:][:_MOST_COMPARED], n=1)
     return ("…" if row.startswith("@@") else row for row in islice(rows, 3, None))
-
-
-def _masked(text: str) -> str:
-    """Of a whole text, since a private key spans many rows."""
-    redactor = Redactor()
-    redactor.learn_environment(os.environ)
-    return redactor.text(text)
 
 
 def _make_showable(findings: list[Finding]) -> None:
@@ -167,4 +167,3 @@ def _make_showable(findings: list[Finding]) -> None:
         rest = len(finding.diff) - _MOST_ROWS
         rows = [both_ends(row, _LONGEST_ROW) for row in finding.diff[:_MOST_ROWS]]
         finding.diff = [*rows, f"… {counted(rest, 'more row')}"] if rest > 0 else rows
-        finding.message = _masked(finding.message)

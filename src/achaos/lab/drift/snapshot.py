@@ -1,5 +1,6 @@
 """A snapshot. The fields that agentic-chaos's have are spelled the same, so its baselines load too."""
 
+import json
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Final
@@ -10,6 +11,16 @@ from achaos.lab.drift import stored
 
 FORMAT: Final = "achaos.drift-snapshot"
 Tools = dict[str, dict[str, Any]]  # definitions, by name
+PARTS: Final = {  # a snapshot's field: the kind of its finding
+    "prompt_text": "prompt",
+    "model_name": "model",
+    "model_fingerprint": "model_fingerprint",
+    "embedding_model": "embedding_model",
+    "output_text": "output",
+    "retrieval_items": "retrieval",
+    "tools": "tools",
+    "server_instructions": "server_instructions",
+}
 
 # What a model or an approval rule reads of a tool.
 _DEFINITION = ("title", "description", "inputSchema", "outputSchema", "annotations")
@@ -30,6 +41,7 @@ class Snapshot(Struct, kw_only=True):
     retrieval_items: list[str] | None = None
     tools: Tools | None = None
     server_instructions: str | None = None
+    digests: dict[str, str] = {}  # of the original of each piece that was masked
 
 
 def load_snapshot(path: Path) -> Snapshot:
@@ -38,3 +50,8 @@ def load_snapshot(path: Path) -> Snapshot:
 
 def definition_of(tool: dict[str, Any]) -> dict[str, Any]:
     return {part: tool[part] for part in _DEFINITION if tool.get(part) is not None}
+
+
+def spelled(tool: dict[str, Any], part: str) -> str:
+    value = tool.get(part, "")
+    return stored.tidied(value) if isinstance(value, str) else json.dumps(value, indent=1, sort_keys=True)

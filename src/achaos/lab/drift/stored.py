@@ -25,6 +25,10 @@ def tidied(text: str) -> str:
     return "\n".join(row.rstrip(" \t") for row in rows).strip("\n")
 
 
+def on_one_line(text: str) -> str:
+    return " ".join(tidied(text).split())
+
+
 def read_json(path: Path, what: str) -> Any:
     return documents.parsed_json(read_text(path), path, what)
 
