@@ -221,3 +221,26 @@ def test_the_badge_of_an_unfinished_workflow_says_partial(careful):
     workflow = flow(outage("a"), Gate("g"), outage("b"))
     assert "partial" in formats.render(workflow.run(careful).report, "badge")
     assert "partial" not in formats.render(workflow.run(careful, approve="g").report, "badge")
+
+
+@pytest.mark.parametrize("edit", ["a step is added", "a step is moved", "a skipped step runs"])
+def test_health_from_before_a_fault_does_not_vouch_for_it(careful, edit):
+    health = [True]
+    check, gate, first = HealthCheck("well", lambda: health[-1]), Gate("g"), outage("a")
+    before, options = {
+        "a step is added": (flow(check, gate), {}),
+        "a step is moved": (flow(check, first, gate), {}),
+        "a skipped step runs": (flow(first, check, gate), {"resume_from": "well"}),
+    }[edit]
+    assert before.run(careful, **options).steps["well"].state == "healthy"
+    health.append(False)
+    assert states(flow(first, check, gate).run(careful, approve="g")) == ["held", "weakness", "not-reached"]
+
+
+def test_an_approval_is_for_the_question_that_was_asked(careful, calls):
+    def asking(question):
+        return flow(outage("a"), HealthCheck("well"), Gate("g", question), Gate("last"))
+
+    assert asking("On staging?").run(careful, approve="g").waiting_at == "last"
+    assert asking("On staging?").run(careful).waiting_at == "last"
+    assert (asking("On production?").run(careful).waiting_at, len(calls)) == ("g", 2)

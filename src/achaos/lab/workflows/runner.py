@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from achaos.core import seeding
 from achaos.core.errors import UserError, did_you_mean
 from achaos.core.wording import listing
 from achaos.lab.experiment import Experiment
@@ -19,7 +20,7 @@ from achaos.lab.running.trial import TrialOptions, Tried, check_target
 from achaos.lab.running.workers import Job, local
 from achaos.lab.workflows import progress, standing
 from achaos.lab.workflows.progress import Finished, Progress
-from achaos.lab.workflows.steps import Gate, HealthCheck, Leaf, Stage, Workflow, leaves_of
+from achaos.lab.workflows.steps import Gate, HealthCheck, Leaf, Stage, Step, Workflow, leaves_of
 
 STEP_LABEL = "workflow_step"
 
@@ -52,6 +53,9 @@ class WorkflowRunner:
         self._workflow, self._experiments, self._keep = workflow, experiments, keep
         self._options, self._orders, self._mask = options, orders, options.masking()
         self._digests = {name: progress.digest_of(each) for name, each in experiments.items()}
+        self._digests |= {
+            each.name: seeding.token(each.question) for each in workflow.steps if isinstance(each, Gate)
+        }
         self._path = Path(orders.progress or progress.usual_place(workflow)).resolve()
         self._progress = Progress.new(workflow.name)
         self._passing: dict[str, StepState] = {}  # states that are not stored
@@ -102,17 +106,36 @@ class WorkflowRunner:
         if self._orders.restart or (stored.ended and start is None):
             return Progress.new(stored.workflow)
         stages = self._workflow.steps[: self._start()] if stored.ended else self._workflow.steps
-        steps = {
-            step.name: stored.steps[step.name] for step in leaves_of(stages) if step.name in stored.steps
-        }
+        wanted = {step.name for step in leaves_of(stages)}
+        steps = {name: each for name, each in stored.steps.items() if name in wanted}  # in the order they ran
+        for name in list(self._outdated(steps)):
+            del steps[name]
         for name, finished in steps.items():
-            if finished.digest != self._digests.get(name, ""):
+            if finished.digest != self._digests[name]:
                 raise UserError(
                     f"The step {name} has changed since it ran, so its result no longer counts. "
                     "Run the workflow as it was, or from the start with --restart."
                 )
             finished.step.resumed = True
         return structs.replace(stored, ended=False, steps=steps)
+
+    def _outdated(self, steps: Mapping[str, Finished]) -> Iterator[str]:
+        """Approvals of another question, and health that was shown before faults which now come ahead of it."""
+        turns, start = {name: turn for turn, name in enumerate(steps)}, self._start()
+        last_faults = -1
+        for position, stage in enumerate(self._workflow.steps):
+            for step in leaves_of([stage]):
+                finished = steps.get(step.name)
+                if isinstance(step, Step):
+                    if finished or position >= start:
+                        last_faults = max(last_faults, turns.get(step.name, len(turns)))
+                elif finished is None:
+                    continue
+                elif isinstance(step, Gate):
+                    if finished.step.kind == "gate" and finished.digest != self._digests[step.name]:
+                        yield step.name
+                elif finished.step.passed and turns[step.name] < last_faults:
+                    yield step.name
 
     def _start(self) -> int:
         wanted = self._orders.resume_from
@@ -191,8 +214,9 @@ class WorkflowRunner:
             reason=report.reason if report else "",
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
         )
-        digest = self._digests.get(step.name, "")
-        self._progress.steps[step.name] = Finished(step=summary, digest=digest, report=report)
+        self._progress.steps[step.name] = Finished(
+            step=summary, digest=self._digests[step.name], report=report
+        )
         self._store()
 
     def _store(self) -> None:
