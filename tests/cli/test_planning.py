@@ -45,7 +45,9 @@ def received_by_stand_in(script, folder):
     (folder / "achaos").chmod(0o755)
     variables = {"PATH": f"{folder}:{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "summary"}
     done = subprocess.run(["sh", "-c", script], env=variables, cwd=folder, capture_output=True, check=True)
-    return done.stdout.decode().split("\0")[:-1]
+    guarded = re.fullmatch(r"::stop-commands::([0-9a-f]{32})\n(.*)::\1::\n", done.stdout.decode(), re.S)
+    assert bool(guarded) == ("GITHUB_STEP_SUMMARY" in script)
+    return (guarded[2] if guarded else done.stdout.decode()).split("\0")[:-1]
 
 
 def test_next_runs():
@@ -85,6 +87,7 @@ def test_generated_workflows_pass_actionlint_and_keep_every_word(command, tmp_pa
         ["nightly.yaml", "--cron", "*/5 1-3 * jan 5-7"],
         ["it's ${{ x }}.json"],
         ["workflows/release-gate", "--", *AWKWARD, "two\nlines"],
+        ["nightly.yaml", "--install", ""],
     ]
     files = [tmp_path / f"{number}.yml" for number in range(len(cases))]
     for file, words in zip(files, cases, strict=True):
@@ -96,6 +99,38 @@ def test_generated_workflows_pass_actionlint_and_keep_every_word(command, tmp_pa
     received = received_by_stand_in(script, tmp_path)
     assert received[:3] == ["run", "workflows/release-gate", "--restart"]
     assert received[received.index("--") :] == cases[3][1:]
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["--cron", "*/90 * * * *"], "after 60 minutes, so it cannot be 90"),
+        (["--cron", "0 1,*/36 * * *"], "after 24 hours, so it cannot be 36"),
+        (["--format", "crontab", "--timezone", "Asia/Tokyo"], "only for the list"),
+        (["--format", "github-actions", "--timezone", "Asia/Tokyo"], "only for the list"),
+    ],
+)
+def test_a_schedule_that_would_run_at_other_times_is_refused(command, words, said):
+    assert said in command("schedule", "nightly.yaml", *words, expect=2)
+
+
+def test_github_is_given_no_path_of_this_machine(command, tmp_path, monkeypatch):
+    words = ["schedule", str(tmp_path / "nightly.yaml"), "--format", "github-actions"]
+    assert "achaos run nightly.yaml " in command(*words)
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert "only the repository's files" in command(*words, expect=2)
+
+
+def test_a_baseline_that_shows_no_model_is_not_free(command, monkeypatch):
+    with achaos.session(folder="tools-only"):
+        achaos.tool("lookup_order")(lambda: "shipped")()
+    words = ["estimate", "nightly.yaml", "--baseline", "tools-only"]
+    assert json.loads(command(*words, "--json"))["total"]["cost"] is None
+    monkeypatch.setenv("COLUMNS", "40")
+    printed = command(*words)
+    assert "cost unknown (the baseline shows no model call)" in " ".join(printed.split())
+    assert max(map(len, printed.splitlines())) <= 40
 
 
 def test_github_cannot_run_every_minute(command):
@@ -140,7 +175,13 @@ def test_a_workflow_is_estimated_step_by_step(command):
 
 
 @pytest.mark.parametrize(
-    "words", [[], ["--calls", "1", "--price", "3"], ["--calls", "1", "--price", "nan,1"]]
+    "words",
+    [
+        [],
+        ["--calls", "1", "--price", "3"],
+        ["--calls", "1", "--price", "nan,1"],
+        ["--calls", "1", "--cost-per-call", "1", "--price", "3,15"],
+    ],
 )
 def test_a_bad_estimate_is_refused(command, words):
     assert "--" in command("estimate", "nightly.yaml", *words, expect=2)

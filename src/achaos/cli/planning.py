@@ -45,6 +45,10 @@ def schedule(
     from achaos.lab.runnable import RUNNABLE, one_file
     from achaos.lab.workflows.file import WORKFLOW_FILE
 
+    if timezone != "UTC" and format != "text":
+        raise UserError(
+            "--timezone is only for the list of runs: cron reads the time in the machine's zone, and GitHub in UTC."
+        )
     loaded = load(one_file(file), *RUNNABLE)
     expression = loaded.spec.schedule if cron is None else schedules.checked_cron(cron)
     if expression is None:
@@ -59,10 +63,13 @@ def schedule(
             )
         )
     elif format == "github-actions":
+        if Path(arguments[1]).is_absolute():
+            raise UserError(
+                f"GitHub has only the repository's files. Run this from its root, with {file} in it."
+            )
         print(schedules.github_workflow(expression, loaded.name, arguments, context.obj, install), end="")
     else:
-        print(f"{printable(loaded.name)}: {expression}")
-        _list_runs(expression, timezone, count)
+        _list_runs(loaded.name, expression, timezone, count)
 
 
 def _as_argument(file: str) -> str:
@@ -71,7 +78,7 @@ def _as_argument(file: str) -> str:
     return f".{os.sep}{named}" if named.startswith("-") else named
 
 
-def _list_runs(cron: str, timezone: str, count: int) -> None:
+def _list_runs(name: str, cron: str, timezone: str, count: int) -> None:
     from datetime import UTC, datetime
     from zoneinfo import ZoneInfo
 
@@ -81,6 +88,7 @@ def _list_runs(cron: str, timezone: str, count: int) -> None:
         zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
     except (KeyError, ValueError, OSError):
         raise UserError(f"There is no time zone {timezone!r}. Name one like Europe/Paris.") from None
+    print(f"{printable(name)}: {cron}")
     for moment in next_runs(cron, datetime.now(zone), count):
         print(f"  {moment:%a %Y-%m-%d %H:%M %Z}")
 
@@ -115,6 +123,7 @@ def estimate(
 
     from achaos.lab import estimate as estimates
     from achaos.lab.runnable import experiments_in, load_all
+    from achaos.reports.terminal import Page, write
 
     if (baseline is None) == (calls is None):
         raise UserError("Say what one run is like, with either --baseline RUN or --calls N.")
@@ -122,6 +131,8 @@ def estimate(
         raise UserError("--cost-per-call must be a number.")
     if baseline is not None and (input_tokens or output_tokens or cost_per_call is not None):
         raise UserError("--baseline gives the tokens of each call. To change what they cost, use --price.")
+    if cost_per_call is not None and (input_tokens or output_tokens or price):
+        raise UserError("Give --cost-per-call, or tokens and a --price, not both.")
     experiments = [each for _, loaded in load_all(paths) for each in experiments_in(loaded, runs)]
     usage = {"input_tokens": input_tokens, "output_tokens": output_tokens} if cost_per_call is None else None
     typical = (
@@ -133,11 +144,13 @@ def estimate(
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(found)).decode())
         return
+    page = Page.fitting(sys.stdout)
     for row in [*found.experiments, *([found.total] if len(found.experiments) != 1 else [])]:
-        print(printable(_line(row)))
-    print(
+        page.line(_line(row))
+    page.line(
         "Low: no call is retried. High: every call of every chaos run is, and each retry is billed in full."
     )
+    write(str(page))
 
 
 def _traces(path: Path) -> Iterator["Trace"]:
@@ -165,7 +178,9 @@ def _line(row: "Row") -> str:
 
     parts = [counted(row.runs, "run"), f"{span(row.model_calls)} model calls"]
     parts += [f"{span(row.tool_calls)} tool calls"] if row.tool_calls[1] else []
-    if row.cost is None:
+    if not row.model_calls[1]:
+        parts.append("cost unknown (the baseline shows no model call)")
+    elif row.cost is None:
         parts.append(f"cost unknown (no price or no token count for {listing(row.unpriced, 4) or 'a call'})")
     else:
         parts.append(f"cost {span(row.cost, 6 if 0 < row.cost[0] < 0.01 else 4 if row.cost[0] < 1 else 2)}")

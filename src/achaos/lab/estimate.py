@@ -46,7 +46,7 @@ class Row(Struct, kw_only=True):
     retries: int
     model_calls: tuple[float, float]
     tool_calls: tuple[float, float]
-    cost: tuple[float, float] | None  # None: see `unpriced`
+    cost: tuple[float, float] | None  # None: a model is `unpriced`, or no model call was seen
     unpriced: list[str]
 
 
@@ -130,7 +130,7 @@ def _row(experiment: Experiment, run: TypicalRun, prices: Prices, retries: int |
         retries=retries,
         model_calls=span(sum(each.calls for each in run.spendings)),
         tool_calls=span(run.tool_calls),
-        cost=None if unpriced else span(sum(cost or 0 for cost in costs)),
+        cost=None if unpriced or not costs else span(sum(cost or 0 for cost in costs)),
         unpriced=unpriced,
     )
 

@@ -24,8 +24,15 @@ _NAMED = {
 }
 _VALUE = r"(?:[0-9]{1,2}|[A-Z]{3})"
 _PART = re.compile(rf"(?:\*|{_VALUE}-{_VALUE})(?:/[0-9]{{1,2}})?|{_VALUE}")
+_SPANS = {"minutes": 60, "hours": 24, "days": 31, "months": 12, "weekdays": 7}
 _GITHUB_MINUTES = 5  # its shortest interval
 _REPORTS = "achaos-report"
+# The report quotes traffic, which the runner must not take for workflow commands.
+_NO_COMMANDS = """\
+token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
+echo "::stop-commands::$token"
+trap 'echo "::$token::"' EXIT
+"""
 
 
 def checked_cron(expression: str) -> str:
@@ -37,6 +44,9 @@ def checked_cron(expression: str) -> str:
         raise UserError(
             f"Not every cron reads {odd[0][:40]!r}. Use a value, a range, `*`, or a step such as */5."
         )
+    for part, (unit, span) in zip(parts, _SPANS.items(), strict=True):
+        if wide := [step for step in re.findall(r"/([0-9]+)", part) if int(step) > span]:
+            raise UserError(f"A cron step starts anew after {span} {unit}, so it cannot be {wide[0]}.")
     plain = " ".join(parts)
     if not next_runs(plain, datetime.now(UTC), 1):
         raise UserError(f"The schedule {plain!r} never comes round.")
@@ -75,8 +85,8 @@ def github_workflow(
     steps = [
         {"uses": "actions/checkout@v4"},
         {"uses": "actions/setup-python@v5", "with": {"python-version": "3.12"}},
-        {"run": install},
-        {"run": f"{run} -- {_script(command)}" if command else run},
+        *([{"run": install}] if install.strip() else []),
+        {"run": _NO_COMMANDS + (f"{run} -- {_script(command)}" if command else run)},
         {"if": "always()", "uses": "actions/upload-artifact@v4", "with": upload},
     ]
     workflow = {
@@ -85,7 +95,15 @@ def github_workflow(
         "permissions": {"contents": "read"},
         "jobs": {"chaos": {"runs-on": "ubuntu-latest", "steps": steps}},
     }
-    return yaml.safe_dump(workflow, sort_keys=False, width=10_000)
+
+    class Dumper(yaml.SafeDumper):
+        """Writes a script line by line."""
+
+    def text(dumper: Dumper, value: str) -> yaml.Node:
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, "|" if "\n" in value else None)
+
+    Dumper.add_representer(str, text)
+    return yaml.dump(workflow, Dumper=Dumper, sort_keys=False, width=10_000)
 
 
 def _script(words: Sequence[str]) -> str:
