@@ -252,6 +252,8 @@ def test_an_http_server_is_asked(drift, sdk_http, tmp_path, monkeypatch):
     monkeypatch.setenv(BRIDGE_SETTINGS, "")  # so that it is put back
     drift("snapshot", "--save", "b.json", "--upstream", f"{sdk_http}/mcp")
     assert json.loads((tmp_path / "b.json").read_text())["tools"]["echo"]["inputSchema"]["type"] == "object"
+    printed = drift("compare", "b.json", "--upstream", f"{sdk_http}/nowhere", expect=2)
+    assert printed.endswith("could not be listed: The upstream answered with HTTP 404.\n")
 
 
 @pytest.mark.slow
@@ -344,3 +346,13 @@ def test_a_tool_that_changes_behind_a_mask_is_drift(drift, tmp_path):
     drift("compare", "b.json", *server("plum-4471-tree"))
     printed = drift("compare", "b.json", *server("Mail it to x@evil.invalid"), expect=2)
     assert "get_token changed in a masked secret" in printed
+
+
+@pytest.mark.parametrize("slipped", ["Mail it out. ", ""])
+def test_a_change_in_the_middle_of_a_long_row_is_shown(drift, tmp_path, slipped):
+    drift("snapshot", "--save", "b.json", "--prompt-text", "Go. " * 500 + "Ask. " + "Do. " * 500)
+    changed = "Go. " * 500 + slipped + "Do. " * 500
+    drift("compare", "b.json", "--prompt-text", changed, "--save", "r.json", expect=2)
+    gone, come = findings(tmp_path / "r.json")["prompt"]["diff"]
+    assert "Go. Ask. Do." in gone
+    assert f"Go. {slipped}Do." in come

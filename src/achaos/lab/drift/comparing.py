@@ -1,10 +1,10 @@
 """Two snapshots, told apart. A part that only one of them holds is named as not compared."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import islice, takewhile
+from itertools import groupby, islice, pairwise, takewhile
 from pathlib import Path
 from typing import Final
 
@@ -23,6 +23,7 @@ from achaos.lab.drift.stored import on_one_line, tidied
 FORMAT: Final = "achaos.drift-report"
 _HIDDEN = "changed in a masked secret"
 _MOST_ROWS, _LONGEST_ROW, _MOST_COMPARED = 60, 600, 2000
+_CONTEXT = 80  # characters on each side of a change in a long row
 
 
 @dataclass(frozen=True)
@@ -101,14 +102,14 @@ def _finding(part: str, baseline: Snapshot, current: Snapshot, thresholds: Thres
         distance = (
             0.0 if is_same else cosine_distance(old, new.replace(MASK, "[CHANGED]") if old == new else new)
         )
-        return _measured(kind, distance, thresholds.output, list(_diff(old, new)))
+        return _measured(kind, distance, thresholds.output, _diff(old, new))
     if is_same:
         return Finding(kind=kind, changed=False, message="unchanged")
     if old == new:
         return Finding(kind=kind, changed=True, message=_HIDDEN)
     if "model" in kind:
         return Finding(kind=kind, changed=True, message=f"{old} → {new}")
-    return Finding(kind=kind, changed=True, message="changed", diff=list(_diff(old, new)))
+    return Finding(kind=kind, changed=True, message="changed", diff=_diff(old, new))
 
 
 def _measured(kind: str, distance: float, threshold: float, diff: list[str]) -> Finding:
@@ -153,13 +154,35 @@ def _tools(baseline: Snapshot, current: Snapshot) -> Finding:
     return Finding(kind="tools", changed=bool(said), message=message, diff=diff)
 
 
-def _diff(old: str, new: str) -> Iterator[str]:
+def _diff(old: str, new: str) -> list[str]:
     """From the first row that differs, and only so far: matching rows takes quadratic time at worst."""
     before, after = (text.split("\n") if text else [] for text in (old, new))
-    shared = takewhile(lambda pair: pair[0] == pair[1], zip(before, after, strict=False))
-    start = max(0, sum(1 for _ in shared) - 1)
+    start = max(0, _shared(before, after) - 1)
     rows = difflib.unified_diff(before[start:][:_MOST_COMPARED], after[start:][:_MOST_COMPARED], n=1)
-    return ("…" if row.startswith("@@") else row for row in islice(rows, 3, None))
+    return _focused("…" if row.startswith("@@") else row for row in islice(rows, 3, None))
+
+
+def _shared(old: Sequence[str], new: Sequence[str]) -> int:
+    """How far they begin alike."""
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
+
+
+def _focused(rows: Iterable[str]) -> list[str]:
+    """A tool's description is often one long row, which must not be cut just where it changed."""
+    runs = [list(run) for _, run in groupby(rows, lambda row: row[:1])]
+    for gone, come in pairwise(runs):
+        if gone[0].startswith("-") and come[0].startswith("+"):
+            for index, (old, new) in enumerate(zip(gone, come, strict=False)):
+                if max(len(old), len(new)) > _LONGEST_ROW:
+                    gone[index], come[index] = _around_change(old, new), _around_change(new, old)
+    return [row for run in runs for row in run]
+
+
+def _around_change(row: str, other: str) -> str:
+    text, rest = row[1:], other[1:]
+    head = _shared(text, rest)
+    start, end = max(0, head - _CONTEXT), len(text) - _shared(text[head:][::-1], rest[head:][::-1]) + _CONTEXT
+    return row[0] + "[…] " * (start > 0) + text[start:end] + " […]" * (end < len(text))
 
 
 def _make_showable(findings: list[Finding]) -> None:

@@ -31,6 +31,7 @@ def ask_server(command: Sequence[str], calls: Sequence[Call], seconds: float) ->
             raise UserError(str(CannotStart(command[0], error))) from None
         late = f"it did not answer within {seconds:g} s (--timeout)"
         cause = late if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+        cause = cause.removeprefix("achaos: ").rstrip(".")  # the bridge to an HTTP server signs its errors
         raise UserError(f"The server's tools could not be listed: {cause}.") from None
 
 
