@@ -19,6 +19,11 @@ TEMPLATES = {
     },
     "itself": {"step": {"template": "itself"}},
     "typo": {"step": {"faults": ["${params.x}"]}},
+    "spaced": {"params": {"x": "a"}, "step": {"faults": [{"type": "error", "target": "${{ params.x }}"}]}},
+    "wrong": {
+        "params": {"field": None, "value": None},
+        "step": {"faults": [{"type": "patch", "params": {"set": {"${params.field}": "is ${params.value}"}}}]},
+    },
     "huge": {"params": {"x": "x" * 100_000}, "step": {"hypothesis": "${params.x}" * 1000}},
 }
 
@@ -74,12 +79,19 @@ def test_templates_keep_types_and_steps_inherit_without_importing_the_target(tmp
         ),
         ({"name": "a", "template": "itself"}, "cannot use another"),
         ({"name": "a", "template": "typo"}, "not in its `params`"),
+        ({"name": "a", "template": "spaced"}, "A parameter is written"),
         ({"name": "a", "template": "huge"}, "over 4 MiB"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, step, message):
     with pytest.raises(FileError, match=rf"w\.json:\d+: .*{message}"):
         loaded(tmp_path, {"name": "first", "gate": None}, step)
+
+
+def test_a_template_fills_in_keys_and_spells_values_as_json(tmp_path):
+    step = {"name": "a", "template": "wrong", "with": {"field": "paid", "value": [True, "x"]}}
+    [fault] = loaded(tmp_path, step).experiments()["a"].faults
+    assert fault.to_spec()["params"] == {"set": {"paid": 'is [true,"x"]'}}
 
 
 def test_faults_on_the_workflow_are_not_silently_dropped(tmp_path):

@@ -6,11 +6,13 @@ from typing import Any
 
 from pydantic import Field
 
+from achaos.core import jsontext
 from achaos.core.errors import UserError, did_you_mean
 from achaos.core.fields import Settings
 from achaos.core.limits import MIB
 
 _PLACEHOLDER = re.compile(r"\$\{params\.([\w-]+)\}")
+_MISSPELLED = re.compile(r"\$\{[{ ]{0,9}params?\.[^}]{0,60}\}*", re.IGNORECASE)
 _MOST_TEXT = 4 * MIB
 
 
@@ -37,14 +39,22 @@ class Filler:
     def _filled(self, written: Any, values: Mapping[str, Any]) -> Any:
         self._spend(len(written) if isinstance(written, str) else 8)
         if isinstance(written, Mapping):
-            return {key: self._filled(item, values) for key, item in written.items()}
+            return {
+                self._text(key, values) if isinstance(key, str) else key: self._filled(item, values)
+                for key, item in written.items()
+            }
         if isinstance(written, list):
             return [self._filled(item, values) for item in written]
         if not isinstance(written, str):
             return written
         if whole := _PLACEHOLDER.fullmatch(written):  # a number or a list stays one
             return self._value(whole[1], values)
-        return _PLACEHOLDER.sub(lambda found: str(self._value(found[1], values)), written)
+        return self._text(written, values)
+
+    def _text(self, written: str, values: Mapping[str, Any]) -> str:
+        if odd := _MISSPELLED.search(_PLACEHOLDER.sub("", written)):
+            raise UserError(f"The template has {odd[0]!r}. A parameter is written ${{params.NAME}}.")
+        return _PLACEHOLDER.sub(lambda found: jsontext.as_text(self._value(found[1], values)), written)
 
     def _value(self, name: str, values: Mapping[str, Any]) -> Any:
         if name not in values:
