@@ -35,6 +35,7 @@ def directions(before, after):
         (experiment(UNSURE), experiment(WEAK), ["regression"]),
         (experiment(WEAK, p=0), experiment(HELD, p=100), ["improvement", "improvement"]),
         (experiment(WEAK, p=0), experiment(UNSURE, p=100), ["change", "change"]),
+        (experiment(WEAK, p=0, q=100), experiment(HELD, q=100), ["change", "change"]),
         (experiment(HELD, p=95), experiment(HELD, p=92), ["change"]),
         (experiment(HELD, p=100), experiment(HELD, p=75), ["regression"]),
         (experiment(WEAK, p=0, q=72), experiment(WEAK, p=0, q=68), ["regression"]),

@@ -239,6 +239,13 @@ def test_a_report_that_agentic_chaos_saved_is_judged(tmp_path):
     cli.achaos("check", "storm.json", "--probe", "max_retries:2", cwd=tmp_path, expect=1)
 
 
+def test_fidelity_takes_a_folder_with_one_run_under_chaos(tmp_path):
+    with achaos.session(folder=tmp_path / "e" / "baseline-0"):
+        pass
+    busy_run(folder=tmp_path / "e" / "chaos-0")
+    assert "truncate on search" in cli.achaos("fidelity", str(tmp_path), expect=0).stdout
+
+
 @pytest.mark.slow
 def test_the_page(tmp_path):
     write_files("exports.md", tmp_path)

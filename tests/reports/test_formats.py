@@ -56,6 +56,15 @@ def test_text_fits_the_terminal_except_for_a_command_to_copy(report, width):
     assert [line for line in lines if len(line) > width] in ([], ["  achaos run injected-page.yaml --seed 0"])
 
 
+@pytest.mark.parametrize("width", [40, 41])
+def test_wide_characters_fit_the_terminal_too(width):
+    page = Page(width)
+    page.line("退款" * 50, lead="· ")
+    rows = [row[2:] for row in str(page).splitlines()]
+    assert "".join(rows) == "退款" * 50
+    assert max(map(len, rows)) == 19
+
+
 def test_colour_changes_nothing_else(report):
     coloured = text.render(report, Page(50, colour=True))
     assert "\x1b[1;31m" in coloured

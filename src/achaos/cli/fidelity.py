@@ -26,10 +26,10 @@ def fidelity(
     """
     from achaos.engine.home import latest_run
     from achaos.fidelity import scores
-    from achaos.reports.opening import opened_trace
+    from achaos.reports.opening import chaos_run_in, opened_trace
     from achaos.reports.terminal import Page, write
 
-    with opened_trace(run or latest_run()) as trace:
+    with opened_trace(chaos_run_in(run or latest_run())) as trace:
         found = scores(trace, _imported(judge) if judge else None)
     page = Page.fitting(sys.stdout)
     for score in found:

@@ -49,9 +49,15 @@ def _experiment_changes(
     elif old is None:
         yield "regression" if new.verdict == Verdict.WEAKNESS else "change", f"is new: {new.verdict}"
     else:
-        if old.verdict != new.verdict:
-            yield _direction(old.verdict, new.verdict), f"{old.verdict} → {new.verdict}. {new.reason}"
         was, now = _by_name(old.probes_of("chaos")), _by_name(new.probes_of("chaos"))
+        if old.verdict != new.verdict:
+            direction = _direction(old.verdict, new.verdict)
+            # Nothing is fixed by taking away the probe that found it.
+            dropped = any(
+                was[name].status == "broken" and was[name].role != "goal" for name in was.keys() - now
+            )
+            direction = "change" if dropped and direction == "improvement" else direction
+            yield direction, f"{old.verdict} → {new.verdict}. {new.reason}"
         for name in was | now:
             for direction, what in _probe_changes(was.get(name), now.get(name)):
                 # Probes hold easily when nothing was tested.

@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections.abc import Iterable
 from typing import TextIO
+from unicodedata import east_asian_width
 
 from achaos.core.printable import printable
 
@@ -24,6 +25,7 @@ _LONGEST_TERM, _LEAST_BESIDE = 28, 32
 _IN_ASCII = str.maketrans(
     {"✓": "+", "✗": "x", "●": "*", "○": "o", "·": "-", "×": "x", "…": "~", "→": ">", "⋮": ":", "─": "-"}
 )
+_SECOND_CELL = "\x00"  # free to use: `printable` has spelled out any real one
 
 Span = str | tuple[str, str]  # plain, or (text, style)
 
@@ -55,14 +57,17 @@ class Page:
 
     def line(self, *spans: Span, lead: Span = "", indent: int = 0) -> None:
         """The spans, wrapped so that they hang beside `lead`."""
-        pieces = [(printable(text), style) for text, style in map(_styled, spans)]
+        pieces = [(_in_cells(printable(text)), style) for text, style in map(_styled, spans)]
         whole = "".join(text for text, _ in pieces)
         margin = indent + len(_styled(lead)[0])
         first, position = " " * indent + self._paint(*_styled(lead)), 0
-        for row in textwrap.wrap(whole, self.width - margin, break_on_hyphens=False) or [""]:
+        room = (
+            self.width - margin - (_SECOND_CELL in whole)
+        )  # a character that is split goes whole to the next row
+        for row in textwrap.wrap(whole, room, break_on_hyphens=False) or [""]:
             position = whole.index(row, position)
             text = first + self._slice(pieces, position, position + len(row))
-            self._lines.append(text.replace("\xa0", " ").rstrip())
+            self._lines.append(text.replace("\xa0", " ").replace(_SECOND_CELL, "").rstrip())
             first, position = " " * margin, position + len(row)
 
     def terms(self, rows: Iterable[tuple[str, str]]) -> None:
@@ -94,6 +99,13 @@ class Page:
 
     def _paint(self, text: str, style: str) -> str:
         return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self._colour and text and style in _CODES else text
+
+
+def _in_cells(text: str) -> str:
+    """So that its length is its width: Chinese characters and emoji take two columns."""
+    if text.isascii():
+        return text
+    return "".join(_SECOND_CELL * (east_asian_width(each) in "WF") + each for each in text)
 
 
 def _styled(span: Span) -> tuple[str, str]:
