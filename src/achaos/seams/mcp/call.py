@@ -147,12 +147,22 @@ class OpenCall:
             self._exchange().close()
             self._end()
 
-    def lose(self) -> None:
-        """The server has gone without answering: a failure of its own, not the client giving up."""
-        if not self.is_over:
+    def lose(self) -> list[ToClient]:
+        """The server has gone without answering: a failure of its own, not the client giving up.
+
+        If it was a duplicate that went unanswered, this gives the client's own reply.
+        """
+        commands: list[Command] = []
+        if self._copy is not None:
+            awaited = self._session.link.awaited
+            while not self.is_over and self._copy in awaited:
+                del awaited[self._copy]
+                commands = self.step(McpReply(b"", jsonrpc.ABSENT, FAILED, None))
+        elif not self.is_over:
             with suppress(ConnectionError):
                 self._exchange().throw(ConnectionError("the server exited"))
             self._end()
+        return [each for each in commands if isinstance(each, ToClient)]
 
     def note_lost(self) -> None:
         self._session.link.record(MCP_LOST_REPLY, self.target, None, self.id, outcome="silence")
@@ -269,6 +279,8 @@ class OpenCall:
             self._call.kind is not TOOL or session.tools.output_schema(self.target)
         ):
             return "a forced answer would not be valid here"
+        if isinstance(effect, Repeat) and not session.link.run.dry_run:
+            self.was_held = True  # already, or the server's input could be closed ahead of the duplicate
         if isinstance(effect, Send):
             return showing.obstacle_to_sending(session, effect, self._params())
         return _ON_A_CALL(point, effect)

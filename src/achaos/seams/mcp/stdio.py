@@ -68,6 +68,8 @@ class StdioRelay:
         end = self._first_end()
         if end is End.INPUT:
             end = self._drain()
+            if end is End.SERVER and not self._to_server.is_open and self._run.rules.points:
+                end = self._wait_for_held_replies(output)
         self._takes_input = False
         if isinstance(end, int):
             # A host may kill us within half a second, and the record matters more than waiting.
@@ -109,6 +111,15 @@ class StdioRelay:
                 return self._ends.get(timeout=0.01)
         return End.CLIENT
 
+    def _wait_for_held_replies(self, output: threading.Thread) -> End | int:
+        """The server has answered and left, as it should. A fault may still be making its answers late."""
+        self._finish_reading(output)
+        while not self._timers.are_idle and not reader_has_gone(self._to_client.descriptor):
+            with contextlib.suppress(Empty):
+                if (end := self._ends.get(timeout=0.01)) is not End.SERVER:
+                    return end
+        return End.SERVER
+
     def _stop_server(self, end: End, output: threading.Thread, stderr: threading.Thread) -> None:
         with self._lock:
             unanswered = self._session.unanswered
@@ -120,9 +131,9 @@ class StdioRelay:
         stderr.join(1.0)
         with self._lock:
             unanswered = min(unanswered, self._session.unanswered)
-            for awaited in self._session.link.awaited.values() if end is End.SERVER else ():
-                if isinstance(awaited, OpenCall):
-                    awaited.lose()
+            lost = list(self._session.link.awaited.values()) if end is End.SERVER else []
+            replies = [reply for call in lost if isinstance(call, OpenCall) for reply in call.lose()]
+        self._perform(list(replies), "timer")
         facts = {
             "code": code,
             "injected": end is End.CRASH,

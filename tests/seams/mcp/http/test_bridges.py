@@ -1,6 +1,7 @@
 """An HTTP client with a stdio server, a stdio client with an HTTP server, and the command line of both."""
 
 import asyncio
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -195,3 +196,18 @@ def test_a_bridge_that_is_slow_to_load_still_refuses_its_options(tmp_path):
         "--upstream must be"
         in achaos("mcp-proxy", *options, env={"PYTHONPATH": str(tmp_path)}, expect=2).stderr
     )
+
+
+def test_a_line_that_is_no_message_gets_the_http_server_s_own_error(upstream):
+    error = {"code": -32700, "message": "Parse error"}
+
+    async def refuse(exchange, message):
+        await exchange.respond(400, [], json.dumps({"jsonrpc": "2.0", "id": None, "error": error}).encode())
+
+    upstream.handle = refuse
+    lines = [b"not json", b'{"jsonrpc":"2.0","id":true,"method":"ping"}', b"[]"]
+    with LineClient([*ACHAOS, "mcp-proxy", "--stdio", "--upstream", upstream.url]) as client:
+        for line in lines:
+            client.write(b"\n" + line + b"\n")
+            assert client.reply_to(None)["error"] == error
+    assert [body for _, body in upstream.requests] == lines

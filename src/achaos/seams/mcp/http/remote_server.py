@@ -61,7 +61,10 @@ class RemoteServer:
     async def send(self, line: bytes) -> None:
         """Requests overlap. Anything else is through before the next message, as its order may matter."""
         body, message = line.strip(), jsonrpc.members(line)
-        if not (envelopes := jsonrpc.peek_all(body)) or self._cancels_a_modern_request(message):
+        if not body or self._cancels_a_modern_request(message):
+            return
+        if not (envelopes := jsonrpc.peek_all(body)):
+            await self._answering([None], self._post(body, {}, _Stream()))  # for the server to refuse
             return
         ids, method = jsonrpc.request_ids(envelopes), message.get("method")
         if ids and method != "initialize":
