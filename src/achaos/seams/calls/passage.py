@@ -2,18 +2,23 @@
 
 Its rules are selected once, when its headers arrive. With none due, each chunk is passed on as it comes, and the
 body is read only afterwards. A stream fault acts on the chunks as they pass. Any other rule holds the whole reply.
+A dry run holds nothing: its rules are asked once the reply has passed.
 """
 
 import math
 from collections import deque
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 from achaos.core.content import Content
-from achaos.engine.decision import Injection, Site
+from achaos.core.effects import Corrupt, Effect
+from achaos.core.events import Point
+from achaos.engine.decision import Injection, Refusal, Site
 from achaos.engine.exchange import FAILED, SUCCEEDED
 from achaos.engine.recorder import Later
+from achaos.engine.rules import Rule
 from achaos.engine.run import Run
 from achaos.faults.streams import StreamFault
 from achaos.seams.calls.dialect import Dialect, Reading
@@ -38,6 +43,7 @@ class Passage:
     _reading = _NOTHING_READ
     _is_accounted = False
     _later: Later | None = None
+    _rehearsed: dict[Rule, int] | None = None  # due, in a dry run
 
     def __init__(self, run: Run, dialect: Dialect, head: Head, limit: int) -> None:
         self._run, self._dialect, self._head, self._limit = run, dialect, head, limit
@@ -83,12 +89,17 @@ class Passage:
     def _select_rules(self) -> Steps[None]:
         call = self._dialect.call
         due = self._run.select(self._site())
-        paced = {rule: n for rule, n in due.items() if self._streamed and isinstance(rule.fault, StreamFault)}
-        if paced:
+        if self._run.dry_run:
+            call.due, self._rehearsed = {}, due
+            return
+        if paced := self._paced(due):
             self._pacer = Pacer(self._run, self._dialect, self._site(), paced, self._limit)
         call.due = {rule.id: number for rule, number in due.items() if rule not in paced}
         if any(not isinstance(rule.fault, StreamFault) for rule in due):
             yield from self._hold()
+
+    def _paced(self, due: dict[Rule, int]) -> dict[Rule, int]:
+        return {rule: n for rule, n in due.items() if self._streamed and isinstance(rule.fault, StreamFault)}
 
     def deliver(self, carried: list[Injection]) -> Steps[Step | None]:
         """Returns the step that ends the client's reply, if a fault asks for one."""
@@ -150,6 +161,8 @@ class Passage:
         if self._held_whole:
             self._reading = self._dialect.read(b"".join(held), self._streamed)
             self._account(self._reading)
+            if not size:
+                self._dialect.call.refusal = partial(_without_a_body, self._dialect.call.refusal)
         else:
             reason = "the reply broke off" if self._break else f"the reply is larger than {self._limit} bytes"
             self._dialect.call.refusal = lambda point, effect: reason
@@ -185,8 +198,10 @@ class Passage:
         self._reading = reading
         if not self._is_accounted:
             self._account(reading)
-            if self._dialect.call.due is not None and reading.content is not None:
+            if self._dialect.call.due is not None and reading.content is not None and not self._rehearsed:
                 self._remember(reading.content)
+        if self._rehearsed:
+            self._rehearse(self._rehearsed, body)
         self._dialect.shown(reading)
         # SDKs hang up as soon as they have the last event, so the body decides whether it all arrived.
         if reading.failed or (reading.finished is False and outcome == "ok"):
@@ -200,12 +215,26 @@ class Passage:
         elif outcome != "ok" and self.committed:
             self.facts = {**self.facts, "outcome": outcome}
 
+    def _rehearse(self, due: dict[Rule, int], body: bytes | None) -> None:
+        """Records what the rules would have made of the reply that has passed."""
+        site, paced = self._site(), self._paced(due)
+        site.content, site.refusal = self.content(), self._dialect.call.refusal_after
+        site.due = {rule.id: number for rule, number in due.items() if rule not in paced}
+        self._run.decide(site)
+        if paced and body is not None:
+            pacer = Pacer(self._run, self._dialect, self._site(), paced, self._limit)
+            deque(chain(pacer.feed(body), pacer.feed(b"")), maxlen=0)
+
     def _remember(self, content: Content) -> None:
         """Shows a reply that was not held to the faults that replay earlier ones."""
         site = self._site()
         site.content, site.due = content, {}
         if any(rule.fault.remembers for rule in self._run.rules.matching(site.point, site.target, site.also)):
             self._run.decide(site)
+
+
+def _without_a_body(refusal: Refusal, point: Point, effect: Effect) -> str | None:
+    return "the reply has no body to break" if isinstance(effect, Corrupt) else refusal(point, effect)
 
 
 def first_half(text: bytes) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from aiohttp import compression_utils
 
 from achaos.seams.http.exchange import Refusal
+from achaos.seams.http.headers import Headers
 
 _DECODERS: dict[bytes, Callable[[], compression_utils.DecompressionBaseHandler]] = {
     b"gzip": lambda: compression_utils.ZLibDecompressor("gzip"),
@@ -13,12 +14,18 @@ _DECODERS: dict[bytes, Callable[[], compression_utils.DecompressionBaseHandler]]
     b"zstd": compression_utils.ZSTDDecompressor,
 }
 KNOWN = frozenset(_DECODERS)
+# Some peers put a character set there, and everyone ignores it.
+_NO_CODING = frozenset({b"", b"identity", b"none", b"utf-8", b"utf8"})
+
+
+def applied(headers: Headers) -> list[bytes]:
+    """The codings of a body, in the order in which they were applied."""
+    values = (value for name, value in headers if name == b"content-encoding")
+    named = (coding.strip().lower() for value in values for coding in value.split(b","))
+    return [coding for coding in named if coding not in _NO_CODING]
 
 
 def decode(body: bytes, coding: bytes, limit: int) -> bytes:
-    coding = coding.lower()
-    if coding in (b"", b"identity"):
-        return body
     if coding not in _DECODERS:
         raise Refusal(415, "The request's Content-Encoding is not gzip, deflate, br or zstd.")
     try:

@@ -14,6 +14,7 @@ CONNECTION = "achaos.connection"  # and of a dictionary that lasts as long as th
 JSON = (b"content-type", b"application/json")
 # Marks an error of our own, as against the upstream's or an injected one.
 _OURS = "achaos: "
+_BODILESS = (204, 304)  # uvicorn would wait for the body that a Content-Length announces
 
 
 class Refusal(Exception):
@@ -67,25 +68,30 @@ class HttpExchange:
             chunks.append(message.get("body", b""))
             more = message.get("more_body", False)
         body = b"".join(chunks)
-        if (coding := self.header(b"content-encoding")) is None:
+        if self.header(b"content-encoding") is None:
             return body
-        from achaos.seams.http.codings import decode
+        from achaos.seams.http import codings
 
+        applied = codings.applied(self.headers)
+        if len(applied) > 1:
+            raise Refusal(415, "The request has more than one Content-Encoding.")
+        if not applied:
+            return body
         self.headers = http_headers.without(self.headers, {b"content-encoding", b"content-length"})
-        return decode(body, coding, message_limit())
+        return codings.decode(body, applied[0], message_limit())
 
     async def respond(self, status: int, headers: Headers, body: bytes = b"") -> None:
         """Sends a whole response, with the right Content-Length."""
         if self.method != "HEAD" or body:
             headers = http_headers.without(headers, (b"content-length",))
-            if status not in (204, 304):
+            if status not in _BODILESS:
                 headers.append((b"content-length", b"%d" % len(body)))
         await self._start(status, headers)
         await self.end(body)
 
     async def start(self, status: int, headers: Headers, length: int | None = None) -> None:
         """Begins a response, of unknown length unless one is given; the headers leave at once."""
-        stated = [] if length is None else [(b"content-length", b"%d" % length)]
+        stated = [] if length is None or status in _BODILESS else [(b"content-length", b"%d" % length)]
         await self._start(status, http_headers.without(headers, (b"content-length",)) + stated)
 
     async def write(self, chunk: bytes) -> None:

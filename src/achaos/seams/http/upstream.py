@@ -25,6 +25,7 @@ _CONNECT_SECONDS = 10
 # Below the 5 s after which uvicorn and Node close an idle socket, so a request never meets a dying one.
 _KEEP_ALIVE_SECONDS = 4
 _MAX_REDIRECTS = 5
+_LAST_STATUS = 599
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _SET_HERE = frozenset({b"host", b"content-length", b"accept-encoding", b"expect"})
 _BEFORE_SENDING = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
@@ -55,12 +56,18 @@ class Reply:
         self.headers = http_headers.end_to_end(
             [(name.lower(), value) for name, value in response.raw_headers]
         )
-        coding = (http_headers.find(self.headers, b"content-encoding") or b"identity").lower()
-        if coding in codings.KNOWN:
-            self.headers = http_headers.without(self.headers, (b"content-encoding", b"content-length"))
-        elif coding != b"identity":
+        if self.status > _LAST_STATUS:
             response.close()
-            raise UpstreamError("The upstream's Content-Encoding is not gzip, deflate, br or zstd.")
+            raise UpstreamError(f"The upstream answered with the status {self.status}, which HTTP lacks.")
+        if http_headers.find(self.headers, b"content-encoding") and codings.applied(self.headers):
+            # aiohttp undoes one coding, and only if it is named alone.
+            named = b",".join(value for name, value in self.headers if name == b"content-encoding")
+            if named.lower() not in codings.KNOWN:
+                response.close()
+                raise UpstreamError(
+                    "The upstream's Content-Encoding is not one of gzip, deflate, br or zstd."
+                )
+            self.headers = http_headers.without(self.headers, (b"content-encoding", b"content-length"))
         length = http_headers.find(self.headers, b"content-length")
         self.length = None if length is None else int(length)
 
@@ -80,7 +87,20 @@ class Reply:
         try:
             return await self._response.content.readany()
         except _NETWORK_ERRORS as error:
+            if unread := self._unread_before(error):
+                return unread
             raise UpstreamError("The upstream's reply broke off.") from error
+
+    def _unread_before(self, error: BaseException) -> bytes:
+        """aiohttp raises ahead of the bytes that it still holds, which a client would have got first."""
+        content = self._response.content
+        content.set_exception(None)  # type: ignore[arg-type]
+        try:
+            return content.read_nowait()
+        except _NETWORK_ERRORS:
+            return b""
+        finally:
+            content.set_exception(error)
 
     async def chunks(self) -> AsyncIterator[bytes]:
         while chunk := await self.read_some():

@@ -57,7 +57,7 @@ class _Driver:
             headers = [(b"host", url.netloc), *http_headers.for_another_origin(headers), *framing]
             extensions = {name: value for name, value in extensions.items() if name == "timeout"}
         if wanted.body is given.body:
-            body = {"content": given.body} if given.body else {"stream": request.stream}
+            body = {"content": request.content} if given.body else {"stream": request.stream}
         else:
             headers, body = http_headers.without(headers, _OF_THE_OLD_BODY), {"content": wanted.body}
         return self.library.Request(request.method, url, headers=headers, extensions=extensions, **body)

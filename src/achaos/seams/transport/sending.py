@@ -11,12 +11,13 @@ from achaos.seams.calls.converse import converse
 from achaos.seams.calls.model import ModelCall, watch_models
 from achaos.seams.calls.steps import HttpRequest, Steps
 from achaos.seams.transport.driver import AsyncDriver, SyncDriver
-from achaos.seams.transport.libraries import as_stream
+from achaos.seams.transport.libraries import as_stream, decoded, library_of
 from achaos.seams.transport.tap import Tap
 from achaos.wire.providers import recognise
 
 # Set while a transport forwards a call, so that one further in (a client patched twice) does not count it again.
 _handling: ContextVar[Run | None] = ContextVar("achaos.handling", default=None)
+_BRACE = ord("{")  # plain JSON, so the slow look at the headers is spared
 
 
 def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
@@ -89,6 +90,8 @@ def _read(run: Run, request: Any, limit: int) -> tuple[HttpRequest, ModelCall | 
     url = request.url
     path, _, query = url.raw_path.decode().partition("?")
     origin, body = f"{url.scheme}://{url.netloc.decode()}", getattr(request, "_content", b"")
+    if body and body[0] != _BRACE and (coding := request.headers.get("content-encoding")):
+        body = decoded(library_of(request.__class__), coding.encode(), body, limit) or body
     given = HttpRequest(request.method, origin, path, query, request.headers.raw, body)
     if recognise(path) is None and (steps := agent_call(run, given, limit, active.labels())):
         return given, steps
