@@ -118,6 +118,13 @@ def test_each_run_starts_in_the_same_folder(tmp_path, monkeypatch):
     assert os.path.samefile(".", tmp_path)
 
 
+def test_a_target_that_ends_the_process_with_0_is_no_pass(tmp_path):
+    (tmp_path / "leaving.py").write_text("from os import _exit\ngo = lambda: _exit(0)")
+    file = fault_file(tmp_path, ["empty"], ["no_unhandled_error"])
+    done = run_achaos("run", file, "--target", "leaving:go", cwd=tmp_path, expect=2)
+    assert "os._exit(0) was called, so there is no verdict" in done.stderr
+
+
 def test_reports_go_where_they_were_asked_for_though_importing_the_target_moves_away(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "moving.py").write_text(

@@ -1,12 +1,14 @@
 """The table of commands. Only the one that was asked for is imported, which keeps start-up short."""
 
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.main import get_command
 
+from achaos.cli.sudden_exit import never_a_verdict
 from achaos.core import plugins
 from achaos.core.errors import UserError
 from achaos.core.printable import printable
@@ -96,7 +98,9 @@ def dispatch(arguments: list[str]) -> None:
         asked = arguments[0] if arguments and arguments[0] in COMMANDS else None
         if asked in ("faults", "probes", "schema"):
             plugins.load_installed()
-        sys.exit(_invoke(asked, arguments))
+        judges = asked is not None and COMMANDS[asked][0] in ("Experiments", "Results")
+        with never_a_verdict() if judges else nullcontext():
+            sys.exit(_invoke(asked, arguments))
     except UserError as error:
         print(f"achaos: {printable(str(error), multiline=True)}", file=sys.stderr)
         sys.exit(error.exit_code)
