@@ -105,6 +105,21 @@ def test_a_sharded_search_finds_and_covers_what_one_search_does(project):
     assert (code, findings(report)) == (1, findings(essence(project / "whole.out")))
 
 
+def test_merged_searches_say_how_deep_they_went(project):
+    (project / "calm_agent.py").write_text(
+        "import contextlib, achaos\n"
+        "look = achaos.tool('look')(lambda page: 'text')\n"
+        "def go():\n"
+        "    for page in 'ab':\n"
+        "        with contextlib.suppress(Exception):\n"
+        "            look(page)\n"
+        "    return 'Some pages may have failed.'"
+    )
+    words = ("explore", "search.json", "--target", "calm_agent:go", "--budget", 500, "--depth", 1)
+    code, report = merge(project, *shards(project, 2, *words))
+    assert code == 0 and report["experiments"][0]["reason"].endswith("nothing was left to try at --depth 1.")
+
+
 @pytest.mark.slow
 def test_a_benchmarks_shards_merge_to_its_leaderboard(project):
     agent = [sys.executable, "-c", "import spread_agent; spread_agent.agent()"]

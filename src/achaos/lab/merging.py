@@ -88,6 +88,7 @@ def _searched(reports: list[ShardReport]) -> list[ExperimentReport]:
         found.setdefault(weakness.name, weakness)
     exploration = _exploration([each.exploration for each in searches if each.exploration], list(found))
     runs = f"{counted(exploration.runs, 'run')} on {counted(len(reports), 'shard')}"
+    notes = list(dict.fromkeys(note for each in searches for note in each.notes))
     doubtful = next((each for each in searches if each.verdict != Verdict.HELD), None)
     if found:
         count = counted(len(found), "weakness", "weaknesses")
@@ -95,13 +96,15 @@ def _searched(reports: list[ShardReport]) -> list[ExperimentReport]:
     elif doubtful:
         verdict, reason = doubtful.verdict, doubtful.reason
     else:
+        from achaos.lab.explore.summary import TOO_DEEP
+
+        depth = next((note.removeprefix(TOO_DEEP)[:-1] for note in notes if note.startswith(TOO_DEEP)), None)
         rest = (
             f"{counted(exploration.left, 'plan')} went untried"
             if exploration.left
-            else "nothing was left to try"
+            else "nothing was left to try" + (f" at {depth}" if depth else "")
         )
         verdict, reason = Verdict.HELD, f"No weakness in {runs}, and {rest}."
-    notes = list(dict.fromkeys(note for each in searches for note in each.notes))
     whole = replace(searches[0], verdict=verdict, reason=reason, notes=notes, exploration=exploration)
     return [whole, *found.values()]
 

@@ -12,6 +12,8 @@ from achaos.lab.explore.search import Search, Weakness
 from achaos.lab.results import ExperimentReport, Exploration, RunReport, Verdict
 from achaos.lab.tally import Tally
 
+TOO_DEEP = "Some placements were not tried, since they lie beyond "
+
 
 def overview(search: Search, found: Iterable[str]) -> ExperimentReport:
     """`found` names the confirmed weaknesses."""
@@ -61,7 +63,7 @@ def _limits(search: Search) -> Iterator[str]:
     """What the map's marks do not show. They hold no counts, so that the notes of shards merge."""
     options = search.options
     if search.frontier.too_deep:
-        yield f"Some placements were not tried, since they lie beyond --depth {options.depth}."
+        yield f"{TOO_DEEP}--depth {options.depth}."
     if options.bounds.only:
         yield f"Faults were put only on {listing(options.bounds.only, 20)}."
     if options.bounds.exclude:
