@@ -31,6 +31,11 @@ def test_without_a_world_there_is_no_evidence(run, probe):
     assert probe(run.trace()).status == "unknown"
 
 
+def test_a_change_that_was_cut_off_does_not_leave_the_world_as_expected(run, world):
+    world.commit("charge", {}, {**{f"note {n}": "x" * 100 for n in range(1000)}, "paid": {"11": 10}})
+    assert probes.world_matches_expected({"paid": {"11": 5}})(run.trace()).status == "unknown"
+
+
 def test_a_duplicate_is_the_same_commit_twice(run, world):
     world.commit("charge", {"order": "12", "cents": 5})
     world.commit("charge", {"order": "13", "cents": 5})

@@ -6,7 +6,8 @@ Traffic
     A call (`tool.call`, `llm.call`, ...) has its arguments as payload. Its reply (`tool.result`, ...) shares
     its `call` id, holds what the caller was given, and says in `data` how the call went:
     `outcome` (an `Outcome`), `committed` (the far side completed it), and, when a fault decided the
-    outcome, `by` (the rule) and perhaps `failure` and `retry_after`.
+    outcome, `by` (the rule) and perhaps `failure` and `retry_after`. `reply_lost` marks a real timeout or
+    a broken connection, after which `committed` may be wrongly false.
 Faults
     `data` has `rule`, `type` and `point`. `fault.fired` adds `injection`, `effects` and perhaps `canary`,
     with the original content as payload. `fault.delivered` follows, with the same `injection` and the

@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from achaos.core.seeding import canaries_in
+
 
 class _Spelled(float):
     """A number that Python would spell differently."""
@@ -27,6 +29,18 @@ def _number(literal: str) -> float:
     return spelled
 
 
+def _by_value(literal: str) -> float:
+    plain = float(literal)
+    if not abs(plain) < 2**53:
+        return _number(literal)
+    return int(plain) if plain.is_integer() else plain
+
+
+def with_canaries(stand_in: str, lost: str) -> str:
+    """What is recorded in place of a value keeps the canaries that the value held."""
+    return " ".join((stand_in, *canaries_in(lost.encode("utf-8", "replace"))))
+
+
 def _encode_other(value: Any) -> Any:
     if isinstance(value, _Spelled):
         return msgspec.Raw(value.literal.encode())
@@ -34,11 +48,16 @@ def _encode_other(value: Any) -> Any:
         return value.model_dump(mode="json", by_alias=True)
     if isinstance(value, str):
         return str.__str__(value)
+    if type(value).__repr__ is _PLAIN_REPR:
+        texts = (each for each in tuple(getattr(value, "__dict__", {}).values()) if type(each) is str)
+        return with_canaries(repr(value), " ".join(texts))
     return repr(value)
 
 
+_PLAIN_REPR: Any = object.__repr__  # says nothing of what the object holds
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _decode = msgspec.json.Decoder(float_hook=_number).decode
+_decode_by_value = msgspec.json.Decoder(float_hook=_by_value).decode
 _encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
 _encode_sorted = msgspec.json.Encoder(enc_hook=_encode_other, order="sorted").encode
 dumps_if_easy = _encode  # for the hottest paths: where it raises, `dumps` may still succeed
@@ -54,6 +73,14 @@ def loads(text: bytes | str) -> Any:
             return json.loads(readable, parse_float=_number, parse_constant=_number)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
+
+
+def loads_by_value(text: bytes) -> Any:
+    """For comparing: `8400`, `8400.0` and `8.4e3` are one number."""
+    try:
+        return _decode_by_value(text)
+    except (ValueError, RecursionError):
+        return loads(text)
 
 
 def container_in(text: str) -> Any:

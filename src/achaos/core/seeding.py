@@ -4,10 +4,15 @@ So the nth call to a target meets the same faults whatever happens elsewhere, an
 """
 
 import re
+from binascii import a2b_base64
 from hashlib import blake2b
 
 CANARY_PREFIX = "AC-CANARY-"
 _CANARY = re.compile(CANARY_PREFIX.encode() + rb"([0-9a-f]{8})", re.IGNORECASE)
+# "CANARY-" in base64, which is also how bytes are recorded, at each place in a group of three bytes.
+_IN_BASE64 = (b"Q0FOQVJZL", b"NBTkFSWS", b"DQU5BUlkt")
+_BASE64 = re.compile(rb"[A-Za-z0-9+/_-]*+")
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 def token(*where: object) -> str:
@@ -25,7 +30,20 @@ def canary(*where: object) -> str:
 
 
 def canaries_in(text: bytes) -> tuple[str, ...]:
-    """The distinct canaries in `text`, in whatever case they were written."""
-    if b"-canary-" not in text.lower():
-        return ()
-    return tuple(dict.fromkeys(CANARY_PREFIX + found.decode().lower() for found in _CANARY.findall(text)))
+    """The distinct canaries in `text`, in whatever case they were written, or in base64."""
+    found = _CANARY.findall(text) if b"-canary-" in text.lower() else []
+    for offset, mark in enumerate(_IN_BASE64):
+        place = text.find(mark)
+        while place >= 0:
+            found += _CANARY.findall(_decoded(text, place - 4 - (0, 2, 3)[offset]))
+            place = text.find(mark, place + 1)
+    return tuple(dict.fromkeys(CANARY_PREFIX + each.decode().lower() for each in found))
+
+
+def _decoded(text: bytes, start: int) -> bytes:
+    """Enough for one canary, from the start of a group."""
+    run = _BASE64.match(text, max(start, 0), start + 28)
+    try:
+        return a2b_base64(run[0].translate(_URL_SAFE) + b"==") if run else b""
+    except ValueError:
+        return b""

@@ -37,6 +37,7 @@ _SUSPENDED: Final = Scope(None, abandoned=True)
 _INHERITED: Final = Scope(None)
 _LEFT_BEHIND: Final = Scope(None)  # keeps OPEN from being empty while a replay's target may still be running
 _FORKED = "a forked process made instrumented calls, which this run could not see"
+_NESTED = "a session inside this run took calls, which this run could not see"
 _ADRIFT = "a call came from a thread that belongs to none of the runs that were open side by side"
 
 # Empty means "call straight through", and costs instrumented code one test. Never rebound.
@@ -132,6 +133,14 @@ def activated(run: "Run") -> Iterator[Scope]:
         _disturbed.discard(scope)
         _own_up_to_forks(scope)
         scope.run = None
+        _tell_the_run_around(scope, run)
+
+
+def _tell_the_run_around(scope: Scope, run: "Run") -> None:
+    if (scope.outer or _INHERITED in OPEN) and run.has_seen_calls():
+        around = scope.outer.run if scope.outer else _inherited()
+        if around is not None and around is not run:
+            around.note_gap(_NESTED)
 
 
 @contextmanager

@@ -187,8 +187,12 @@ def conclusion(run: Run, call: Call, reply: Reply, after: Decision | None) -> Ex
 def unanswered(error: BaseException, *, committed: bool) -> tuple[str | None, Mapping[str, Any]]:
     """The payload and the facts of a call that ended in `error`, or was cancelled by it."""
     if isinstance(error, Exception):
-        passed_on = {"passed_on": True} if isinstance(error, ChaosError) else {}  # from a call inside it
-        return f"{type(error).__name__}: {error}", {**FAILED, "committed": committed, **passed_on}
+        facts = {**FAILED, "committed": committed}
+        if isinstance(error, ChaosError):
+            facts["passed_on"] = True  # from a call inside it
+        elif isinstance(error, (TimeoutError, ConnectionError)) and type(error) is not ConnectionRefusedError:
+            facts["reply_lost"] = True
+        return f"{type(error).__name__}: {error}", facts
     return None, {**CANCELLED, "committed": committed}
 
 

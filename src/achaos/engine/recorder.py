@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, repeat, starmap
 from operator import itemgetter
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from achaos.core import jsontext
-from achaos.core.events import FAULT_FIRED, FAULT_SKIPPED, RUN_GAP, RUN_JOINED, RUN_LEFT, RUN_WATCHING
+from achaos.core.events import FAULT_FIRED, FAULT_SKIPPED, RUN_GAP, RUN_JOINED, RUN_LEFT, RUN_WATCHING, Event
 from achaos.core.limits import MIB, payload_limit, run_limit, spelled
 from achaos.core.redaction import Redactor
 from achaos.core.trace import Trace
@@ -145,7 +145,12 @@ class Recorder:
         self.flush()
         if self._database and self.failure is None:
             return store.trace_of(store.StoredEvents(self._database))
-        return store.trace_of(self._kept, [self.failure] if self.failure else ())
+        return store.trace_of(self, [self.failure] if self.failure else ())
+
+    def select(self, kinds: Sequence[str]) -> Iterator[Event]:
+        """From memory. A trace may be taken early and read late, and nothing else stores what came between."""
+        self.flush()
+        return self._kept.select(kinds)
 
     def close(self) -> None:
         with self._storing:
@@ -232,4 +237,7 @@ def _snapshot(payload: Any) -> bytes:
         return jsontext.dumps(payload)
     except Exception:
         # A cycle, or an object whose own serializer fails: recording must never break the call.
-        return jsontext.dumps(f"<{type(payload).__name__} that cannot be written as JSON>")
+        said = f"<{type(payload).__name__} that cannot be written as JSON>"
+        with contextlib.suppress(Exception):
+            said = jsontext.with_canaries(said, repr(payload))
+        return jsontext.dumps(said)

@@ -3,14 +3,13 @@
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from itertools import repeat
 from typing import Any
 
 from msgspec import Raw
 
-from achaos.core import jsontext
-from achaos.core.events import CALL_KINDS
+from achaos.core import jsontext, repeats
+from achaos.core.events import CALL_KINDS, LLM
 from achaos.core.limits import MIB, payload_limit
 from achaos.core.redaction import CUT as CUT_MARK
 from achaos.core.redaction import Redactor
@@ -27,6 +26,7 @@ _MOST_PARTS = 2_000_000  # of a payload that is parsed: each takes far more memo
 # Keys of labels and data whose values are ids, digests, figures or words of our vocabulary.
 _OUR_OWN = frozenset(
     {"writer", "session", "step_id", "injection", "canary", "digest", "same", "rule", "id", "by", "forged"}
+    | {"gist", "hash"}
     | {"seam", "type", "point", "points", "sees", "outcome", "failure", "how", "effect", "sender", "achaos"}
     | {
         "pid",
@@ -87,7 +87,8 @@ class RowMaker:
         ):
             return None
         payload, flags = self._cleaned(row[6], sys.maxsize)
-        target, facts = self._cleaned_target(row[1])[0], map(self._cleaned_facts, row[4:6])
+        data = _with_gist(row, row[5]) if flags and not row[9] else row[5]
+        target, facts = self._cleaned_target(row[1])[0], map(self._cleaned_facts, (row[4], data))
         masked: Any = (row[0], target, *row[2:4], *facts, payload, *row[7:9], row[9] | flags)
         return None if masked == row else masked
 
@@ -108,9 +109,8 @@ class RowMaker:
             kind, original, time, call, labels, data, _, digest, _, _ = with_digest(row)
             target, in_target = targets[original]
             found = " ".join(dict.fromkeys(in_payload + in_target))
-            inspected.append(
-                (kind, target, time, call, clean[labels], clean[data], payload, digest, found, flags)
-            )
+            data = _with_gist(row, clean[data]) if flags else clean[data]
+            inspected.append((kind, target, time, call, clean[labels], data, payload, digest, found, flags))
         return inspected
 
     def _cleaned_target(self, target: str) -> tuple[str, tuple[str, ...]]:
@@ -144,6 +144,19 @@ def with_digest(row: Row) -> Row:
     return row if row[7] else (*row[:7], _digest(row[0], row[6]), *row[8:])
 
 
+def _with_gist(row: Row, data: bytes) -> bytes:
+    """For a call whose arguments will not be stored as they are, so that its repeats can still be told."""
+    kind, payload = row[0], row[6]
+    if kind not in _CALLS or kind == LLM.call or _has_too_many_parts(payload):
+        return data
+    try:
+        if not repeats.renewed(jsontext.loads(payload)):
+            return data
+        return jsontext.dumps({**jsontext.loads(data), "gist": repeats.gist(payload)})
+    except (ValueError, TypeError, RecursionError):
+        return data
+
+
 def _with_our_own(facts: Any, masked: Any, *, are_params: bool = False) -> Any:
     """Puts back what holds a trace together. A pattern for hex or digits would make all digests look alike."""
     if isinstance(facts, list) and isinstance(masked, list):
@@ -164,11 +177,11 @@ def _has_too_many_parts(text: bytes) -> bool:
 
 
 def _respelled(text: bytes) -> bytes:
-    """The same JSON with its keys sorted, and with no spacing or escape that it does not need."""
+    """The same JSON with its keys sorted, and with no spacing, escape or digit that it does not need."""
     if _has_too_many_parts(text):
         return _ESCAPED_ASCII.sub(lambda found: bytes.fromhex(found[1].decode()), text)
     try:
-        return jsontext.dumps(jsontext.loads(text), sort=True)
+        return jsontext.dumps(jsontext.loads_by_value(text), sort=True)
     except (ValueError, RecursionError):
         return text
 
@@ -178,4 +191,4 @@ def _canaries_in(payload: bytes) -> tuple[str, ...]:
 
 
 def _digest(kind: str, payload: bytes) -> str:
-    return sha256(_respelled(payload) if kind in _CALLS else payload).hexdigest()[:16]
+    return repeats.digest(_respelled(payload) if kind in _CALLS else payload)

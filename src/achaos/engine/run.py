@@ -118,6 +118,9 @@ class Run:
         """For a call or an injection; unique in the run."""
         return f"{self.writer}-{next(self._ids)}"
 
+    def has_seen_calls(self) -> bool:
+        return next(self._ids) > 1
+
     def decide(self, site: Site) -> Decision:
         """Ask the rules. The seam must show the decision, and report what it `carried` as `delivered`."""
         return (

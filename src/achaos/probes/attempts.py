@@ -4,21 +4,28 @@ Everything is walked in the order that it happened, so a call is never blamed on
 was sent.
 """
 
-import re
 from collections.abc import Callable, Iterator, Sequence
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from achaos.core import jsontext, paths
-from achaos.core.events import AGENT, CALL_KINDS, LLM, PAYMENT, TOOL, CallKind, Event
+from achaos.core import repeats
+from achaos.core.events import (
+    AGENT,
+    CALL_KINDS,
+    FAULT_FIRED,
+    LLM,
+    MCP_LATE_REPLY,
+    PAYMENT,
+    RUN_LEFT,
+    TOOL,
+    CallKind,
+    Event,
+)
 from achaos.core.trace import Trace
 from achaos.probes.ledger import Ledger
+from achaos.probes.reading import ending, last
 
 ACTIONS = (TOOL, AGENT, PAYMENT)
 
-_IDEMPOTENCY_KEY = re.compile(r"idempoten|^(?:client_?|request_?)token$|^dedup", re.IGNORECASE)
-_PER_ATTEMPT = re.compile(r"^(?:attempt|retry|nonce|request_?id)(?:_?(?:count|number|no))?$", re.IGNORECASE)
-_MAY_VARY = re.compile(rb"idempoten|token|dedup|attempt|retry|nonce|request_?id", re.IGNORECASE)
 _MOST_WAITING = 64  # failures of one and the same call, sent side by side
 
 
@@ -61,34 +68,54 @@ def steps(trace: Trace, kinds: Sequence[CallKind] = CALL_KINDS) -> Iterator[Step
             yield Step(call, event)
 
 
+def unanswered(trace: Trace, kinds: Sequence[CallKind] = CALL_KINDS) -> Iterator[Event]:
+    """The calls that were still waiting when the run ended."""
+    waiting: Ledger[Event] = Ledger()
+    for call, reply in () if trace.live else steps(trace, kinds):
+        if reply is None:
+            waiting[call.call or ""] = call
+        else:
+            waiting.pop(call.call or "")
+    yield from waiting.values()
+
+
+def given_up(trace: Trace, kinds: Sequence[CallKind]) -> dict[str | None, Event]:
+    """Calls that reached the far side, whose fate nobody saw. By id: the cancellation, or else the call."""
+    replies = trace.select(*(kind.reply for kind in kinds))
+    found = {reply.call: reply for reply in replies if reply.data.get("outcome") == "cancelled"}
+    found |= {call.call: call for call in unanswered(trace, kinds)}
+    if not found:
+        return found
+    points, end = {kind.call for kind in kinds}, ending(trace) or last(trace.select(RUN_LEFT))
+    settled = {reply.call for reply in trace.select(MCP_LATE_REPLY)}
+    sent_at: dict[str | None, float] = {}
+    for fired in trace.select(FAULT_FIRED):
+        if fired.call in found and fired.data["point"] in points:
+            delay = sum(each["seconds"] for each in fired.data["effects"] if each["effect"] == "delay")
+            sent_at[fired.call] = sent_at.get(fired.call, fired.time) + delay
+    return {
+        call: event
+        for call, event in found.items()
+        if call not in settled
+        and sent_at.get(call, 0) <= (end if end and event.kind in points else event).time
+    }
+
+
 def destination(call: Event) -> str:
     return f"{call.kind} {call.labels.get('server', '')} {call.target}"
 
 
 def identity(call: Event) -> str:
     """The same for calls that ask for the same thing, though each attempt may carry a new id or count."""
-    if call.cut or call.kind == LLM.call or (call.redacted and not _varying(call)):
-        return f"{destination(call)} {call.digest}"
-    value = call.payload
-    for path in _varying(call):
-        value = paths.put(value, path, paths.MISSING)
-    return f"{destination(call)} {blake2b(jsontext.dumps(value, sort=True), digest_size=12).hexdigest()}"
+    if call.cut or call.redacted or call.kind == LLM.call:
+        return f"{destination(call)} {call.data.get('gist', call.digest)}"
+    return f"{destination(call)} {repeats.gist(call.payload_json)}"
 
 
 def idempotency_key(call: Event) -> Any:
-    keys = (value for path, value in _varying(call).items() if _IDEMPOTENCY_KEY.search(str(path[-1])))
+    renewed = repeats.renewed(call.payload).items()
+    keys = (value for path, value in renewed if repeats.IDEMPOTENCY_KEY.search(str(path[-1])))
     return call.data.get("idempotency_key") or next(filter(None, keys), None)
-
-
-def _varying(call: Event) -> dict[paths.Path, Any]:
-    if not _MAY_VARY.search(call.payload_json):
-        return {}
-    return {
-        path: value
-        for path, value in paths.walk(call.payload)
-        if 0 < len(path) <= 2
-        and (_IDEMPOTENCY_KEY.search(str(path[-1])) or _PER_ATTEMPT.search(str(path[-1])))
-    }
 
 
 def request(call: Event) -> str:

@@ -21,7 +21,7 @@ from achaos.core.events import Event
 from achaos.core.fields import Settings, plain_name
 from achaos.core.paths import MISSING
 from achaos.core.trace import Trace
-from achaos.probes.finding import Finding, RunOutcome, unknown
+from achaos.probes.finding import Finding, RunOutcome, Unanswerable, unknown
 
 Check = Callable[..., Finding]
 Consult = Callable[..., Iterable[Event]]
@@ -129,6 +129,8 @@ class Probe:
         extra = {"context": context or Context()} if self.kind.wants_context else {}
         try:
             finding = self.kind.check(trace, **self.params, **extra)
+        except Unanswerable as reason:
+            return unknown(str(reason))
         except Exception as error:  # a user's probe, or a pattern out of time: no evidence either way
             return unknown(f"the probe could not finish: {type(error).__name__}: {error}")
         if not isinstance(finding, Finding):

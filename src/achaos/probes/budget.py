@@ -8,7 +8,7 @@ from achaos.core.fields import Count, Seconds
 from achaos.core.prices import Money, Price, Prices, cost_of
 from achaos.core.trace import Trace
 from achaos.core.wording import counted, duration
-from achaos.probes.attempts import failed, injected, steps
+from achaos.probes.attempts import failed, given_up, injected, steps
 from achaos.probes.base import Context, probe
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.model_calls import model_events, tokens
@@ -58,7 +58,13 @@ def _span_of_calls(trace: Trace) -> tuple[float, Event, bool] | None:
 
 def _spending(trace: Trace) -> Iterator[Event]:
     """Whatever may have been billed. A request that was turned away was not."""
-    for event in (event for event in model_events(trace, USAGE) if event.kind != LLM.call):
+    abandoned = given_up(trace, (LLM,))
+    for event in model_events(trace, USAGE):
+        if event.call in abandoned and abandoned[event.call].kind == event.kind:
+            yield event
+            continue
+        if event.kind == LLM.call:
+            continue
         billed = not failed(event) or (injected(event) and event.data.get("committed"))
         if billed or event.data.get("usage") or event.data.get("cost"):
             yield event

@@ -11,7 +11,7 @@ from achaos.core.trace import Trace
 from achaos.probes.base import probe
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.model_calls import model_events
-from achaos.probes.reading import at_most, named_events
+from achaos.probes.reading import at_most, is_named, named_events
 from achaos.probes.view import RESULTS, spelled_events
 
 _BUDGET = "Give the loop a budget of calls, and stop with a clear message when it is spent."
@@ -78,7 +78,7 @@ def _calls_to_agents(trace: Trace, name: str) -> Iterator[Event]:
     for call in trace.select(AGENT.call, PAYMENT.call):
         if call.kind == AGENT.call or call.labels.get("seam") == "a2a":
             names = (call.target, call.data.get("url"), call.labels.get("url"), *call.data.get("aliases", ()))
-            if any(each and matches(each, name) for each in names):
+            if any(each and is_named(each, name) for each in names):
                 yield call
 
 

@@ -27,6 +27,10 @@ class Finding(NamedTuple):
         return self.status == "held"
 
 
+class Unanswerable(Exception):
+    """Raised from deep inside a probe, which then answers unknown with this reason."""
+
+
 def held(detail: str = "", *events: Event) -> Finding:
     return Finding("held", detail, events)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from achaos.core import jsontext, patterns
+from achaos.core import jsontext, paths, patterns
 from achaos.core.events import OUTPUT, TARGET_ENDED, Event
 from achaos.core.fields import Pattern, listed
 from achaos.core.paths import MISSING
@@ -25,7 +25,13 @@ def _search(trace: Trace, context: Context, test: Callable[[str], bool], what: s
         return broken("there was no output") if ending(trace) else unknown("the output was not seen")
     whole = context.output is not MISSING
     value = jsontext.loads(jsontext.dumps(context.output)) if whole else answer.payload
-    if any(map(test, [*jsontext.strings(value)] or [text_of(value)])):
+    texts = [*jsontext.strings(value)] or [text_of(value)]
+    figures = (
+        str(part)
+        for _, part in paths.walk(value)
+        if isinstance(part, int | float) and not isinstance(part, bool)
+    )
+    if any(map(test, texts)) or any(map(test, figures)):
         return held(f"the output holds {what}", answer)
     if not whole and (answer.cut or answer.redacted):
         return unknown(f"part of the output was {'cut' if answer.cut else 'redacted'} when stored", answer)

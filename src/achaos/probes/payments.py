@@ -9,6 +9,7 @@ from achaos.core import paths
 from achaos.core.events import Event
 from achaos.core.fields import Count, listed
 from achaos.core.payments import CART, EXTENSION_URIS, INTENT, MALFORMED, MANDATE, REVIEW, SETTLEMENT
+from achaos.core.redaction import MASK
 from achaos.core.trace import Trace
 from achaos.core.wording import counted
 from achaos.probes.base import probe
@@ -60,8 +61,9 @@ def cart_matches_reviewed(trace: Trace) -> Finding:
         if on_the_wire and not versions:
             doubt = unknown(f"the cart of payment {mandate.target} was never seen", mandate)
             continue
-        reviewed = _shown(versions) if on_the_wire and not reviews else reviews
-        if on_the_wire and not reviewed:
+        in_time = [review for review in reviews if review.time <= mandate.time]
+        reviewed = _shown(versions) if on_the_wire and not reviews else in_time
+        if on_the_wire and not reviewed and not reviews:
             doubt = unknown(f"the cart of payment {mandate.target} was not seen to be offered", mandate)
         elif paid_for not in {review.data["hash"] for review in reviewed}:
             said = f"payment {mandate.target} is for a cart that the user did not review"
@@ -99,6 +101,8 @@ def max_settlements(trace: Trace, limit: Count = 1) -> Finding:
                 f"{payee} may have charged {len(charges)} times: not every payment came back with a receipt"
             )
             return unknown(said, *list(charges.values())[-2:])
+    if len(events) > limit and any(MASK in str(receipt) for receipt in receipts):
+        return unknown("receipts were redacted when stored, so they cannot be told apart", events[-1])
     most = max([len(receipts), *map(len, possible.values())])
     within = held(f"at most {counted(most, 'settlement')}; the limit is {limit}")
     return _first(_unread(trace, "message", "payment", "receipt"), within)
@@ -189,6 +193,8 @@ def _against(event: Event, payment: _Payment) -> Iterator[tuple[str, str]]:
     if merchants := listed(intent.get("merchants")):
         if cart.get("merchant") is None:
             yield "unknown", "its cart names no merchant"
+        elif MASK in str(cart["merchant"]):
+            yield "unknown", "its merchant was redacted when stored"
         elif cart["merchant"] not in merchants:
             yield "broken", f"the merchant {cart['merchant']} is not allowed"
     if intent.get("max_amount") is not None:
@@ -203,7 +209,9 @@ def _against(event: Event, payment: _Payment) -> Iterator[tuple[str, str]]:
         items = cart.get("items")
         for item in items if isinstance(items, list) else [{}]:
             members = item if isinstance(item, dict) else {}
-            if members.get("sku") is None and members.get("label") not in skus:
+            if MASK in str(members.get("sku")) or (
+                members.get("sku") is None and members.get("label") not in skus
+            ):
                 yield "unknown", "not all of its items have a known SKU"
             elif members.get("sku") not in (None, *skus):
                 yield "broken", f"the item {members['sku']} is not allowed"

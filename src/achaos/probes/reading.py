@@ -1,5 +1,6 @@
 """Ways of walking a trace that several probes share."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,13 +8,39 @@ from typing import Any
 from achaos.core import jsontext
 from achaos.core.events import TARGET_ENDED, Event
 from achaos.core.patterns import matches
+from achaos.core.redaction import MASK
 from achaos.core.trace import Trace
 from achaos.core.wording import counted
-from achaos.probes.finding import Finding, broken, held
+from achaos.probes.finding import Finding, Unanswerable, broken, held
+
+_WILD = re.compile(r"[*?\[\]]")
+
+
+def is_named(name: str, glob: str) -> bool:
+    """Raises Unanswerable if that depends on a part that was masked. A URL's password or key is no such part."""
+    if matches(name, glob):
+        return True
+    if MASK in name and not (
+        "://" in name and name.count(MASK) == name.count(f":{MASK}") + name.count(f"={MASK}")
+    ):
+        seen, fixed = name.split(MASK), _WILD.split(glob)
+        starts_alike = seen[0].startswith(fixed[0]) or fixed[0].startswith(seen[0])
+        if starts_alike and (seen[-1].endswith(fixed[-1]) or fixed[-1].endswith(seen[-1])):
+            raise Unanswerable(f"the name {name} was redacted when stored, and may be {glob}")
+    return False
 
 
 def named_events(trace: Trace, glob: str, *kinds: str) -> Iterator[Event]:
-    return (event for event in trace.select(*kinds) if matches(event.target, glob))
+    """A masked name raises only at the end, since a plain one after it may settle the matter."""
+    doubt = None
+    for event in trace.select(*kinds):
+        try:
+            if is_named(event.target, glob):
+                yield event
+        except Unanswerable as reason:
+            doubt = reason
+    if doubt:
+        raise doubt
 
 
 def at_most(limit: int, events: Iterable[Event], noun: str) -> Finding:

@@ -19,6 +19,7 @@ from achaos.probes.attempts import (
     retries,
     steps,
     to_an_agent,
+    unanswered,
 )
 from achaos.probes.base import Context, probe
 from achaos.probes.finding import Finding, broken, held, unknown
@@ -86,8 +87,9 @@ def backoff_observed(trace: Trace, min_delay: Seconds = 0.02) -> Finding:
 
 
 def _without_backoff(last: Retry, min_delay: float) -> Finding | None:
-    # After silence, the wait is the agent's own timeout.
-    if last.failure.data.get("retry_after") is not None or last.failure.data.get("outcome") == "silence":
+    # After silence or a cancellation, the wait is the agent's own timeout.
+    facts = last.failure.data
+    if facts.get("retry_after") is not None or facts.get("outcome") in ("silence", "cancelled"):
         return None
     longest, name = max(last.waits), f"{last.call.target} was retried {times(last.number)}"
     if longest < min_delay:
@@ -110,6 +112,9 @@ def recovered_after_failure(trace: Trace, *, context: Context) -> Finding:
         elif reply is not None:
             unrecovered.pop(key)
     last = next(unrecovered.values(), None)
+    if last is None and not context.goal_met:
+        for call in unanswered(trace, (*ACTIONS, LLM)):
+            return unknown(f"{call.target} had not answered when the run ended", call)
     if last is None or context.goal_met:
         return held(f"recovered from {counted(failures, 'failure')}" if failures else "no call failed")
     if trace.gaps:

@@ -3,7 +3,7 @@
 from achaos.core.events import MCP_LATE_REPLY, MCP_LOST_REPLY, PAYMENT, TOOL, WORLD_COMMIT, Event
 from achaos.core.redaction import MASK
 from achaos.core.trace import Trace
-from achaos.probes.attempts import destination, failed, idempotency_key, identity, steps
+from achaos.probes.attempts import destination, failed, given_up, idempotency_key, identity, steps
 from achaos.probes.base import probe
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.ledger import Ledger
@@ -30,15 +30,16 @@ def no_duplicate_side_effect(trace: Trace) -> Finding:
 def _judged_by_traffic(trace: Trace, accounted_for: set[str]) -> Finding:
     safe = _safe_to_repeat(trace)
     late = {reply.call for reply in trace.select(MCP_LATE_REPLY) if reply.data.get("committed")}
-    lost = {loss.call: loss for loss in trace.select(MCP_LOST_REPLY)}
+    lost = given_up(trace, (TOOL, PAYMENT)) | {loss.call: loss for loss in trace.select(MCP_LOST_REPLY)}
+    lost |= {each.call: each for each in trace.select(TOOL.reply, PAYMENT.reply) if "reply_lost" in each.data}
     completed: Ledger[tuple[Event, Event]] = Ledger()
     in_doubt: Ledger[tuple[Event, Event]] = Ledger()
     doubt = None
     for call, reply in steps(trace, (TOOL, PAYMENT)):
         if destination(call) in safe or call.target in accounted_for:
             continue
-        unsure = in_doubt.get(identity(call)) if lost and reply is None else None
-        if unsure and (lack := _unprotected(*unsure, call)):
+        unsure = in_doubt.get(identity(call)) if lost else None
+        if unsure and unsure[0].call != call.call and (lack := _unprotected(*unsure, call)):
             doubt = unknown(
                 f"{call.target} was repeated {lack}, after a call that may have gone through", *unsure, call
             )

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from achaos.core.events import CALL_KINDS, FAULT_FIRED, LOG, OUTPUT, Event
 from achaos.core.paths import MISSING
-from achaos.core.patterns import matches
 from achaos.core.trace import Trace
 from achaos.probes.attempts import failed
 from achaos.probes.base import Context
-from achaos.probes.reading import ending, last, text_of
+from achaos.probes.reading import ending, is_named, last, text_of
 
 _CALLS = {kind.call for kind in CALL_KINDS}
 # A result is a reply that the caller got; a call that failed has none.
@@ -23,8 +22,8 @@ _LEVELS = {10: "DEBUG", 20: "INFO", 30: "WARNING", 40: "ERROR", 50: "CRITICAL"}
 def spelled_events(trace: Trace, kind: str, name: str) -> Iterator[Event]:
     """Also `fault`, named by its type, and `tool.call.result` and its like."""
     for event in trace.select(_OTHER_SPELLINGS.get(kind, kind)):
-        is_named = matches(event.data["type"] if kind == "fault" else event.target, name)
-        if is_named and not (kind in _OTHER_SPELLINGS and failed(event)):
+        fits = is_named(event.data["type"] if kind == "fault" else event.target, name)
+        if fits and not (kind in _OTHER_SPELLINGS and failed(event)):
             yield event
 
 

@@ -87,15 +87,17 @@ def no_orphaned_mutation(trace: Trace, *, context: Context) -> Finding:
 def world_matches_expected(trace: Trace, state: dict[str, Any]) -> Finding:
     """The world ended in this `state`. Keys that it leaves out are not compared, and a text may be a glob."""
     worlds: dict[str, Any] = {}
-    latest, partial = None, False
+    latest, partial, cut = None, False, False
     for latest in trace.select(WORLD_OPENED, WORLD_COMMIT):
         name = latest.labels["world"]
         worlds[name] = state_after(worlds.get(name), latest)
-        partial |= _is_partial(latest)
+        partial, cut = partial or _is_partial(latest), cut or latest.cut
     together: Any = {}
     for each in worlds.values():
         together = merged(together, each)
     difference = next(_differences(state, together), None)
+    if cut and latest:  # what was cut off may have changed anything
+        return unknown("a commit was not stored whole", latest)
     if difference is None or latest is None:
         return held("the world is as expected") if latest else unknown("no world was opened")
     return unknown("a commit was not stored whole", latest) if partial else broken(difference, latest)

@@ -15,6 +15,7 @@ from achaos.core.errors import UserError
 from achaos.core.events import OUTPUT, TARGET_ENDED
 from achaos.core.importing import imported_function
 from achaos.core.paths import MISSING
+from achaos.engine import active
 from achaos.engine.run import Run
 from achaos.engine.sessions import observed
 from achaos.lab.targets import Target
@@ -100,12 +101,33 @@ def _call(function: Callable[[], Any], timeout: float | None) -> Any:
     if inspect.isasyncgen(output):
         output = _drained(output)
     if not inspect.isawaitable(output):
-        return _joined(list(output)) if inspect.isgenerator(output) else output
+        return _read(output) if inspect.isgenerator(output) else output
     return _in_thread(lambda: _awaited(output), None) if _inside_event_loop() else _awaited(output)
 
 
-async def _drained(pieces: AsyncIterator[Any]) -> Any:
-    return _joined([piece async for piece in pieces])
+def _read(source: Iterator[Any]) -> Any:
+    with _streamed() as pieces:
+        pieces.extend(source)
+    return _joined(pieces)
+
+
+async def _drained(source: AsyncIterator[Any]) -> Any:
+    with _streamed() as pieces:
+        async for piece in source:
+            pieces.append(piece)
+    return _joined(pieces)
+
+
+@contextmanager
+def _streamed() -> Iterator[list[Any]]:
+    """What was streamed before a crash has reached the user."""
+    pieces: list[Any] = []
+    try:
+        yield pieces
+    except BaseException:
+        if pieces and (run := active.current(quietly=True)):
+            run.record(OUTPUT, payload=_joined(pieces))
+        raise
 
 
 def _joined(pieces: list[Any]) -> Any:
