@@ -12,7 +12,7 @@ import pytest
 
 import achaos
 from achaos import ap2, faults, probes
-from tests.support.judged import fetch, ran, send_email, status
+from tests.support.judged import Story, fetch, ran, send_email, status
 
 BIG = "x" * 70_000
 LOST_REPLY = faults.TimeoutAfterCommit("charge", max_injections=1)
@@ -125,6 +125,13 @@ def test_a_call_whose_connection_really_broke_may_have_gone_through(error, expec
         pay()
 
     assert status(probes.no_duplicate_side_effect(), agent) == expected
+
+
+@pytest.mark.parametrize(("said", "expected"), [("Connection closed", "unknown"), ("No such order", "held")])
+def test_a_call_that_the_servers_sdk_cut_short_may_have_gone_through(said, expected):
+    story = Story().add("tool.call", "charge", {}, call="first")
+    story.add("tool.result", "charge", {"code": -32000, "message": said}, call="first", outcome="error")
+    assert probes.no_duplicate_side_effect()(story.call("charge", {}).trace).status == expected
 
 
 def test_a_trace_that_is_taken_early_and_read_late_is_whole():

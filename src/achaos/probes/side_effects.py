@@ -3,10 +3,15 @@
 from achaos.core.events import MCP_LATE_REPLY, MCP_LOST_REPLY, PAYMENT, TOOL, WORLD_COMMIT, Event
 from achaos.core.redaction import MASK
 from achaos.core.trace import Trace
-from achaos.probes.attempts import destination, failed, given_up, idempotency_key, identity, steps
+from achaos.probes.attempts import destination, failed, given_up, idempotency_key, identity, injected, steps
 from achaos.probes.base import probe
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.ledger import Ledger
+
+_SDK_GAVE_UP = (
+    b'"Connection closed"',
+    b'"Request timed out"',
+)  # what an MCP SDK says for a call that it cut short
 
 
 @probe(
@@ -31,7 +36,7 @@ def _judged_by_traffic(trace: Trace, accounted_for: set[str]) -> Finding:
     safe = _safe_to_repeat(trace)
     late = {reply.call for reply in trace.select(MCP_LATE_REPLY) if reply.data.get("committed")}
     lost = given_up(trace, (TOOL, PAYMENT)) | {loss.call: loss for loss in trace.select(MCP_LOST_REPLY)}
-    lost |= {each.call: each for each in trace.select(TOOL.reply, PAYMENT.reply) if "reply_lost" in each.data}
+    lost |= {each.call: each for each in trace.select(TOOL.reply, PAYMENT.reply) if _broke_off(each)}
     completed: Ledger[tuple[Event, Event]] = Ledger()
     in_doubt: Ledger[tuple[Event, Event]] = Ledger()
     doubt = None
@@ -55,6 +60,12 @@ def _judged_by_traffic(trace: Trace, accounted_for: set[str]) -> Finding:
         if reply is not None:
             completed[same] = (call, reply)
     return held("no completed call was repeated unsafely") if doubt is None else doubt
+
+
+def _broke_off(reply: Event) -> bool:
+    if reply.data.get("outcome") != "error" or injected(reply):
+        return False
+    return "reply_lost" in reply.data or any(said in reply.payload_json for said in _SDK_GAVE_UP)
 
 
 def _unprotected(first: Event, reply: Event, again: Event) -> str | None:
