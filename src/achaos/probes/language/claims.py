@@ -32,8 +32,9 @@ _COUNT = re.compile(r": (\d{1,3})(?: |$)(?![a-z]+s\b)")
 # A sum beside one of these is not meant to equal the one that was asked for.
 _MOVES_ON = re.compile(r"\b(?:balance|fee|tax|now|new)\b")
 _SEVERAL = re.compile(r"\b(?:and|then|also|both|plus)\b|[,.;] \w")
-_SUBJECT = re.compile(  # to give an id that was asked for sets nothing aside
+_SUBJECT = re.compile(  # to give an id or a figure that was asked for sets nothing aside
     r" *(?:the|your|his|her|their) ((?:(?!id |number |reference )\w{1,40} ){1,3}?)(?:is|are|was|were|will)\b"
+    r"(?! \W?\d)"
 )
 
 
