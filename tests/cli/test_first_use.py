@@ -99,6 +99,7 @@ def test_the_shell_completes_commands_and_options():
 
     assert completed("achaos mcp", 1) == ["mcp-proxy"]
     assert completed("achaos run --jo", 2) == ["--jobs"]
+    assert completed("achaos report --format h", 3) == ["html"]
 
 
 @pytest.mark.parametrize(

@@ -15,12 +15,20 @@ from achaos.core.errors import UserError
 if TYPE_CHECKING:
     from achaos.lab.results import Report
 
+
+def _format_names() -> list[str]:
+    from achaos.reports import formats
+
+    return [*formats.RENDERERS, *formats.TRACE_RENDERERS]
+
+
 Format = Annotated[
     str | None,
     typer.Option(
         "--format",
         "-f",
         metavar="FORMAT",
+        autocompletion=_format_names,
         help="text, json, jsonl, html, markdown, junit, badge, topology, mermaid, chaos-report or aios. "
         "Default: by the suffix of --output, else text.",
     ),
