@@ -14,6 +14,7 @@ import pytest
 import achaos
 from achaos import faults
 from achaos.seams.calls.llm_proxy import proxied_model
+from achaos.wire.providers import Reply
 from tests.support.provider import Provider
 from tests.support.waiting import PATIENCE, wait_until
 
@@ -75,6 +76,17 @@ def test_a_dry_run_passes_a_stream_on_as_it_arrives_and_says_what_would_fire(sea
                 received.set()
         (planned,) = noted(run, "fault.planned")
     assert (in_time, body, planned.data["type"]) == ([True], provider.sent, rule.type)
+
+
+@pytest.mark.parametrize("breaker", [None, achaos.CircuitBreaker(max_injections=9)])
+def test_a_dry_run_knows_the_earlier_reply_that_it_would_replay(provider, breaker):
+    with through(
+        "transport", provider, faults.Replay(point="llm.response"), dry_run=True, breaker=breaker
+    ) as (client, run):
+        for text in ("one", "two"):
+            provider.reply = Reply(text)
+            assert text in client.post(CHAT, json=ASK).text
+        assert len(list(run.trace().select("fault.planned"))) == 1
 
 
 def test_what_came_before_the_upstream_died_reaches_a_client_that_is_behind(provider):

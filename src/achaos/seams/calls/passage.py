@@ -85,6 +85,8 @@ class Passage:
             yield from self._select_rules()
         if self._run.plan.limits and self._held is None and self._dialect.reads_bodies and not self._streamed:
             yield from self._hold()  # it counts against the limits before the client can make its next call
+            if self._rehearsed:  # so a dry run can ask its rules now, and must not ask twice
+                call.due, self._rehearsed = {rule.id: n for rule, n in self._rehearsed.items()}, None
 
     def _select_rules(self) -> Steps[None]:
         call = self._dialect.call
