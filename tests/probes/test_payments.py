@@ -4,6 +4,7 @@ import pytest
 
 import achaos
 from achaos import ap2
+from achaos.core.payments import SETTLEMENT
 from achaos.core.trace import Trace
 
 CART = {"id": "c", "merchant": "shop", "total": 20, "items": [{"sku": "shoe"}]}
@@ -65,6 +66,15 @@ def test_every_reported_settlement_counts():
         for _ in range(2):
             ap2.record_settlement("m", 20)
     assert [ap2.max_settlements(limit)(run.trace()).status for limit in (1, 2)] == ["broken", "held"]
+
+
+@pytest.mark.parametrize(("receipt", "status"), [("r-1", "held"), ("[REDACTED]", "unknown")])
+def test_masked_receipts_are_not_taken_for_one(receipt, status):
+    with achaos.session([]) as run:
+        run.watch("a2a", (SETTLEMENT,))
+        for _ in range(2):
+            run.record(SETTLEMENT, "m", data={"payee": "shop", "receipt": receipt, "task": None})
+    assert ap2.max_settlements()(run.trace()).status == status
 
 
 def test_a_run_that_could_not_see_payments_proves_nothing():

@@ -99,6 +99,11 @@ def reply_ids(envelopes: list[Envelope]) -> list[Id]:
     return [each.id for each in envelopes if each.method is None and not isinstance(each.id, UnsetType)]
 
 
+def same_id(named: Any, id: Any) -> bool:
+    """Python takes `true` for 1, and JSON does not."""
+    return isinstance(named, (int, str, float)) and not isinstance(named, bool) and bool(named == id)
+
+
 def as_line(message: bytes) -> bytes:
     """In JSON a raw line break can only be spacing."""
     return message.rstrip(b"\r\n").replace(b"\r", b" ").replace(b"\n", b" ") + b"\n"

@@ -143,6 +143,7 @@ def test_a_content_encoding_that_is_none_is_ignored_both_ways(seam, provider, na
         (200, ["gzip", "gzip"], "Content-Encoding"),
         (200, ["identity", "gzip"], "Content-Encoding"),
         (999, [], "999"),
+        (200, ["no\x01ne"], "control character"),
     ],
 )
 def test_a_reply_that_the_proxy_cannot_pass_on_is_an_error_that_says_why(provider, status, codings, said):

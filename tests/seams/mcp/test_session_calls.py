@@ -127,6 +127,14 @@ def test_a_cancelled_call_never_runs(point):
     assert client.unread() == []
 
 
+def test_true_is_not_the_id_1():
+    client = opened(fault("latency", "charge"))
+    client.send({"id": 1, "method": "tools/call", "params": {"name": "charge", "arguments": {}}})
+    client.send({"method": "notifications/cancelled", "params": {"requestId": True}})
+    client.wind(60)
+    assert client.server.charges == 1
+
+
 def test_a_reply_that_comes_after_the_cancel_is_passed_on_and_recorded():
     client = opened(fault("empty"))
     client.server.tool_slow = lambda request: None

@@ -18,6 +18,7 @@ _SAFE_ELSEWHERE = frozenset(
 )
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_CONTROL_BYTE = re.compile(_CONTROL_CHARACTER.pattern.encode())
 
 
 def find(headers: Headers, name: bytes) -> bytes | None:
@@ -41,6 +42,10 @@ def end_to_end(headers: Headers) -> Headers:
     if connection is None or connection == b"keep-alive":
         return without(headers, _HOP_BY_HOP)
     return without(headers, _HOP_BY_HOP | {name.strip() for name in connection.lower().split(b",")})
+
+
+def hold_control_characters(headers: Headers) -> bool:
+    return _CONTROL_BYTE.search(b"".join([value for _, value in headers])) is not None
 
 
 def for_another_origin(headers: Headers) -> Headers:

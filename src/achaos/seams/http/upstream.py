@@ -59,6 +59,9 @@ class Reply:
         if self.status > _LAST_STATUS:
             response.close()
             raise UpstreamError(f"The upstream answered with the status {self.status}, which HTTP lacks.")
+        if http_headers.hold_control_characters(self.headers):
+            response.close()
+            raise UpstreamError("A header of the upstream's reply holds a control character.")
         if http_headers.find(self.headers, b"content-encoding") and codings.applied(self.headers):
             # aiohttp undoes one coding, and only if it is named alone.
             named = b",".join(value for name, value in self.headers if name == b"content-encoding")

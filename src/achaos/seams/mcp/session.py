@@ -291,7 +291,7 @@ class Session:
             # Over HTTP a cancellation has a channel of its own, so only the id can find the request.
             keys = [(None, id)] if channel is None else [*self.link.held, *self.unsent, *self.link.awaited]
             for key in keys:
-                if isinstance(id, int | str | float) and key[1] == id:
+                if jsonrpc.same_id(id, key[1]):
                     self.cancel(key)
         return None
 

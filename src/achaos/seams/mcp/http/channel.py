@@ -117,7 +117,7 @@ class Channel:
         """No reply is owed now. If a fault holds the request, the server cannot be the one to end its response."""
         id = member(jsonrpc.members(self.body), "params").get("requestId")
         for channel in self.client.channels:
-            if id in channel.ids:
+            if any(jsonrpc.same_id(id, each) for each in channel.ids):
                 channel.response.owed -= 1
                 channel.wake()
 

@@ -104,7 +104,7 @@ class RemoteServer:
         if message.get("method") != "notifications/cancelled" or self._hello:
             return False
         for task, request in self._requests.items():
-            if request.get("id") == member(message, "params").get("requestId"):
+            if jsonrpc.same_id(member(message, "params").get("requestId"), request.get("id")):
                 task.cancel()
         return True
 
