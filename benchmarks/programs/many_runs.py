@@ -2,9 +2,11 @@
 
 import contextlib
 import io
+import re
 import resource
 import sys
 import time
+from pathlib import Path
 
 import achaos
 from achaos import faults, probes
@@ -35,9 +37,19 @@ def timed(runs: int, jobs: int) -> float:
     return seconds
 
 
+def peak_megabytes() -> float:
+    own, workers = (
+        resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
+    if (
+        sys.platform == "linux"
+    ):  # there the first starts at the size of whatever started us, which hides growth
+        own = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return max(own, workers) / (1 << (20 if sys.platform == "darwin" else 10))
+
+
 if __name__ == "__main__":
     runs, jobs = map(int, sys.argv[1:])
     timed(20, 1)  # imports are left out: a fixed cost would flatter the ratio
     seconds = timed(runs, jobs)
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    print(seconds, peak / (1 << (20 if sys.platform == "darwin" else 10)))
+    print(seconds, peak_megabytes())

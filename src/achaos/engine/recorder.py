@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, repeat, starmap
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -36,7 +36,7 @@ _COUNTED_BY_RULE = (FAULT_FIRED, FAULT_SKIPPED)
 _EPOCH = time.time() - time.perf_counter()
 
 
-class Later(NamedTuple):
+class Later(msgspec.Struct):
     """A payload that takes work to make. When its event is stored, `make` gives it, and the event's data."""
 
     make: Callable[[], tuple[Any, Mapping[str, Any]]]

@@ -37,6 +37,7 @@ _PROBLEMS: dict[str, ProblemKind] = {
     "overloaded": "overloaded",
     "context_length": "context_length",
 }
+_POINTS = (LLM.call, LLM.reply_point)
 _CHARACTERS_A_TOKEN = 4
 _DONE = b"[DONE]"
 
@@ -49,7 +50,7 @@ _peek = msgspec.json.Decoder(_Envelope).decode
 
 
 def watch_models(run: Run, seam: str = "llm") -> None:
-    run.watch(seam, (LLM.call, LLM.reply_point))
+    run.watch(seam, _POINTS)
 
 
 def model_call(

@@ -23,7 +23,7 @@ _BRACE = ord("{")  # plain JSON, so the slow look at the headers is spared
 def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
     if _handling.get() is run:
         return inner.handle_request(request)
-    if _holds_unread_json(request):
+    if not hasattr(request, "_content") and _is_json(request):
         request.read()
     given, dialect = _read(run, request, limit)
     mark = _handling.set(run)
@@ -46,7 +46,7 @@ def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
 async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
     if _handling.get() is run:
         return await inner.handle_async_request(request)
-    if _holds_unread_json(request):
+    if not hasattr(request, "_content") and _is_json(request):
         await request.aread()
     given, dialect = _read(run, request, limit)
     mark = _handling.set(run)
@@ -80,9 +80,9 @@ def _begin_quietly(run: Run, dialect: ModelCall, given: HttpRequest) -> None:
     quiet.begin(run, dialect)
 
 
-def _holds_unread_json(request: Any) -> bool:
+def _is_json(request: Any) -> bool:
     """Any other body that is not in memory, such as an upload, is left to stream."""
-    return not hasattr(request, "_content") and "json" in request.headers.get("content-type", "")
+    return "json" in request.headers.get("content-type", "")
 
 
 def _read(run: Run, request: Any, limit: int) -> tuple[HttpRequest, ModelCall | Steps[None]]:
