@@ -1,6 +1,7 @@
 """One request within a run: by the short cut if nothing can touch it, or else step by step."""
 
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 from achaos.engine import active
@@ -17,6 +18,7 @@ from achaos.wire.providers import recognise
 
 # Set while a transport forwards a call, so that one further in (a client patched twice) does not count it again.
 _handling: ContextVar[Run | None] = ContextVar("achaos.handling", default=None)
+_NO_HEADERS: list[tuple[bytes, bytes]] = []
 _BRACE = ord("{")  # plain JSON, so the slow look at the headers is spared
 
 
@@ -76,7 +78,7 @@ def _steps(run: Run, call: ModelCall | Steps[None], limit: int) -> Steps[None]:
 
 
 def _begin_quietly(run: Run, dialect: ModelCall, given: HttpRequest) -> None:
-    given.headers = []  # the call is kept until it is stored, and has no more use for them
+    given.headers = _NO_HEADERS  # the call is kept until it is stored, and has no more use for them
     quiet.begin(run, dialect)
 
 
@@ -85,15 +87,22 @@ def _is_json(request: Any) -> bool:
     return "json" in request.headers.get("content-type", "")
 
 
+@lru_cache(maxsize=256)
+def _place(scheme: str, netloc: bytes, path: bytes) -> tuple[str, str, bool]:
+    """The origin, the path, and whether it is a model's. Calls that wait to be stored share them."""
+    return f"{scheme}://{netloc.decode()}", path.decode(), recognise(path.decode()) is not None
+
+
 def _read(run: Run, request: Any, limit: int) -> tuple[HttpRequest, ModelCall | Steps[None]]:
     """A call to a model, or the steps of a call to an agent."""
     url = request.url
-    path, _, query = url.raw_path.decode().partition("?")
-    origin, body = f"{url.scheme}://{url.netloc.decode()}", getattr(request, "_content", b"")
+    raw_path, _, query = url.raw_path.partition(b"?")
+    origin, path, is_a_model = _place(url.scheme, url.netloc, raw_path)
+    body = getattr(request, "_content", b"")
     if body and body[0] != _BRACE and (coding := request.headers.get("content-encoding")):
         body = decoded(library_of(request.__class__), coding.encode(), body, limit) or body
-    given = HttpRequest(request.method, origin, path, query, request.headers.raw, body)
-    if recognise(path) is None and (steps := agent_call(run, given, limit, active.labels())):
+    given = HttpRequest(request.method, origin, path, query.decode(), request.headers.raw, body)
+    if not is_a_model and (steps := agent_call(run, given, limit, active.labels())):
         return given, steps
     watch_models(run)
     return given, ModelCall(run, given, active.labels())
