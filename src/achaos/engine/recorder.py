@@ -28,7 +28,8 @@ NOTHING: Mapping[str, Any] = {}
 _BATCH_SECONDS = 0.02  # what a killed process can lose
 _BACKLOG_LIMIT = 4 * MIB  # past it, whoever records does the storing: traffic slows, memory does not grow
 _BACKLOG_IN_MEMORY = 64 * MIB  # such a run has no thread to store it, so the work waits until it is read
-_NOTE_BYTES = 400
+_NOTE_BYTES = 400  # on disk, besides its payload
+_NOTE_MEMORY = 1200  # with its row, while it is being stored
 _LIFE_CYCLE = (RUN_JOINED, RUN_WATCHING, RUN_LEFT, RUN_GAP)
 _COUNTED_BY_RULE = (FAULT_FIRED, FAULT_SKIPPED)
 
@@ -91,7 +92,7 @@ class Recorder:
             self._unmade.append(
                 ((kind, target, _EPOCH + time.perf_counter(), call, labels, data, b""), payload)
             )
-            self._backlog += payload.size + _NOTE_BYTES
+            self._backlog += payload.size + _NOTE_MEMORY
         else:
             if type(payload) is not msgspec.Raw:
                 try:
@@ -102,7 +103,7 @@ class Recorder:
                 # A Raw keeps its whole message alive, so a small one is copied. Copying a large one can wait.
                 text = bytes(payload) if len(payload) < MIB else payload
             self._notes.append((kind, target, _EPOCH + time.perf_counter(), call, labels, data, text))
-            self._backlog += len(text) + _NOTE_BYTES
+            self._backlog += len(text) + _NOTE_MEMORY
         if not self._awake:
             self._rouse()
 
