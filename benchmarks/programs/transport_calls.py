@@ -1,7 +1,7 @@
 """Times model calls through a transport, in the environment of whoever is measured.
 
 Each line of input is a trial: `bare|idle|session sync|async whole|streamed CALLS`. The answer is µs per call,
-first without and then with the end of the session.
+first without and then with the end of the session and the making of its trace.
 The upstream is in memory, so that the transport is not lost in a socket's noise.
 """
 
