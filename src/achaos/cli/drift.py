@@ -81,9 +81,9 @@ class Sources:
 
     def redactor(self, command: list[str] | None) -> "Redactor":
         """It knows what the server was given, which the server may echo."""
-        from achaos.lab.drift.masking import usual_redactor
+        from achaos.core.redaction import Redactor
 
-        redactor = usual_redactor()
+        redactor = Redactor.of_this_process()
         redactor.learn_command([*(command or ()), self.upstream or "", *(self.call or ())])
         for name, _, value in (header.partition(":") for header in self.header or ()):
             redactor.learn_environment({name.strip(): value})

@@ -4,10 +4,11 @@ A secret is masked where it is recognised (see `secrets`) and, from then on, whe
 Canaries are never masked. Text is searched past the place where it is cut, so that no half of a secret stays.
 """
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Final
+from typing import Any, Final, Self
 
 from achaos.core import jsontext, secrets
 from achaos.core import patterns as user_patterns
@@ -40,6 +41,13 @@ class Redactor:
         self._told, self._seen = KnownSecrets(), KnownSecrets()
         self._last_told = ""
         self._share: Callable[[str], None] | None = None
+
+    @classmethod
+    def of_this_process(cls, patterns: Iterable[str] = (), enabled: bool = True) -> Self:
+        """One that knows the secrets among our own variables."""
+        redactor = cls(patterns, enabled)
+        redactor.learn_environment(os.environ)
+        return redactor
 
     def learn(self, secret: str) -> None:
         """Mask this literal from now on, unless it is too short or too common to be a secret."""

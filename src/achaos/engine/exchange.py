@@ -158,7 +158,7 @@ def exchange(run: Run, call: Call, *, sent: bool = False, before: Decision | Non
 
         after = decide_at(run, call, call.kind.reply_point, reply)
     except BaseException as error:
-        _record_reply(run, call, *unanswered(error, committed=committed))
+        record_unanswered(run, call, error, committed=committed)
         raise
     return (yield from conclusion(run, call, reply, after))
 
@@ -168,8 +168,7 @@ def conclusion(run: Run, call: Call, reply: Reply, after: Decision | None) -> Ex
     committed = reply.facts["committed"]
     try:
         if after is not None:
-            if after.delay:
-                yield Wait(after.delay)
+            yield from _waits(after)
             if after.terminal is not None:
                 return _cut_short(run, call, after, reply)
             if after.content is not None:
@@ -178,22 +177,29 @@ def conclusion(run: Run, call: Call, reply: Reply, after: Decision | None) -> Ex
             yield Deliver(reply, after.carried if after else [])
             after = None  # the seam has reported what arrived
     except BaseException as error:
-        _record_reply(run, call, *unanswered(error, committed=committed))
+        record_unanswered(run, call, error, committed=committed)
         raise
     _record_reply(run, call, reply.payload(), reply.facts)
     return Ending(reply, None, after.carried if after else [])
 
 
-def unanswered(error: BaseException, *, committed: bool) -> tuple[str | None, Mapping[str, Any]]:
-    """The payload and the facts of a call that ended in `error`, or was cancelled by it."""
-    if isinstance(error, Exception):
-        facts = {**FAILED, "committed": committed}
-        if isinstance(error, ChaosError):
-            facts["passed_on"] = True  # from a call inside it
-        elif isinstance(error, (TimeoutError, ConnectionError)) and type(error) is not ConnectionRefusedError:
-            facts["reply_lost"] = True
-        return f"{type(error).__name__}: {error}", facts
-    return None, {**CANCELLED, "committed": committed}
+def record_call(run: Run, call: Call) -> None:
+    """For a seam that starts a call without the exchange."""
+    call.id = run.new_id()
+    run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+
+
+def record_unanswered(run: Run, call: Call, error: BaseException, *, committed: bool = False) -> None:
+    """The call ended in `error`, or was cancelled by it."""
+    if not isinstance(error, Exception):
+        _record_reply(run, call, None, {**CANCELLED, "committed": committed})
+        return
+    facts = {**FAILED, "committed": committed}
+    if isinstance(error, ChaosError):
+        facts["passed_on"] = True  # from a call inside it
+    elif isinstance(error, (TimeoutError, ConnectionError)) and type(error) is not ConnectionRefusedError:
+        facts["reply_lost"] = True
+    _record_reply(run, call, f"{type(error).__name__}: {error}", facts)
 
 
 def _record_reply(run: Run, call: Call, payload: Any, facts: Mapping[str, Any]) -> None:

@@ -42,7 +42,7 @@ class Injector:
             try:
                 if rule.remembers or site.due is not None:
                     number, earlier = self._number_and_earlier(rule, site, changed)
-                elif rule.is_open or self._admits(rule, site):
+                elif (rule.has_matched and not rule.is_choosy) or self._admits(rule, site):
                     number, earlier = self._count(rule, site), _NO_EARLIER
                 else:
                     continue
@@ -111,7 +111,7 @@ class Injector:
         if rule.is_choosy and not _fits(rule, site):
             return False
         if not rule.has_matched:
-            rule.has_matched, rule.is_open = True, not rule.is_choosy
+            rule.has_matched = True
             self._note(FAULT_MATCHED, rule, site)
         return True
 

@@ -20,7 +20,6 @@ class Rule:
         self.trigger = fault.trigger
         self.points = fault.active_points
         self.has_matched = False
-        self.is_open = False  # it has matched, and admits every call
         # Worked out once, since most rules have none of these and are asked on every call.
         trigger, own_test = self.trigger, type(fault).concerns is not Fault.concerns
         self.is_choosy = own_test or trigger.scope is not None or trigger.when is not None

@@ -48,8 +48,7 @@ class Run:
         self.seed = plan.seed if options.seed is None else options.seed
         self.number = options.number
         self.dry_run = options.dry_run
-        self.redactor = Redactor(options.redact_patterns, options.redact)
-        self.redactor.learn_environment(os.environ)
+        self.redactor = Redactor.of_this_process(options.redact_patterns, options.redact)
         self.recorder = Recorder(options.folder, self.redactor)
         self.record = self.recorder.record
         self.counters = Counters(self._shared_store(), self.recorder.fail)

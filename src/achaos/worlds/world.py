@@ -43,9 +43,7 @@ class World:
             self._database = store.connect_for_writing(Path(folder) if folder else None)
         except (OSError, sqlite3.Error) as error:
             raise UserError(f"The world {name} cannot store its commits in {folder}: {error}.") from None
-        redactor = Redactor()
-        redactor.learn_environment(os.environ)
-        self._rows = RowMaker(redactor)
+        self._rows = RowMaker(Redactor.of_this_process())
         self._lock = threading.Lock()
         self._read_up_to = 0
         self._state: Any = None

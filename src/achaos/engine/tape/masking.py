@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from achaos.core import jsontext
+from achaos.core.likeness import shared_start
 from achaos.core.redaction import Redactor
 from achaos.wire import sse
 
@@ -69,20 +70,14 @@ def _masked_across(chunks: list[Any], redactor: Redactor) -> list[Any]:
 def _recut(pieces: list[str], masked: str) -> Iterator[str]:
     """`masked`, cut where the pieces were. What has changed goes to the piece in which the change begins."""
     whole = "".join(pieces)
-    before = _alike(whole, masked)
-    after = _alike(whole[before:][::-1], masked[before:][::-1])
+    before = shared_start(whole, masked)
+    after = shared_start(whole[before:][::-1], masked[before:][::-1])
     end = cut = 0
     for piece in pieces:
         end += len(piece)
         is_ahead_of_it = end <= before and end < len(whole)
         start, cut = cut, end if is_ahead_of_it else len(masked) - min(after, len(whole) - end)
         yield masked[start:cut]
-
-
-def _alike(one: str, other: str) -> int:
-    """For how many characters."""
-    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
 
 
 def _mapped(value: Any, change: Callable[[Place, str], str], place: Place = ()) -> Any:

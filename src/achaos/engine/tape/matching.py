@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from achaos.core import jsontext
+from achaos.core.likeness import shared_start
 from achaos.core.redaction import MASK
 
 _MOMENT = (
@@ -144,8 +145,7 @@ def _below(place: str, key: str) -> str:
 
 
 def _contrast(place: str, recorded: str, given: str) -> str:
-    same = next((n for n, (a, b) in enumerate(zip(recorded, given, strict=False)) if a != b), None)
-    start = max(0, (min(len(recorded), len(given)) if same is None else same) - _SHOWN // 3)
+    start = max(0, shared_start(recorded, given) - _SHOWN // 3)
     old, new = (
         "…" * bool(start) + text[start : start + _SHOWN] + "…" * (len(text) > start + _SHOWN)
         for text in (recorded, given)

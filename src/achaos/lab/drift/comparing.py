@@ -1,10 +1,10 @@
 """Two snapshots, told apart. A part that only one of them holds is named as not compared."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import groupby, islice, pairwise, takewhile
+from itertools import groupby, islice, pairwise
 from pathlib import Path
 from typing import Final
 
@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from achaos.core import jsontext, seeding
 from achaos.core.errors import UserError
-from achaos.core.likeness import cosine_distance
+from achaos.core.likeness import cosine_distance, shared_start
 from achaos.core.redaction import MASK, Redactor
 from achaos.core.wording import both_ends, counted, listing
 from achaos.lab.drift import stored
@@ -157,14 +157,9 @@ def _tools(baseline: Snapshot, current: Snapshot) -> Finding:
 def _diff(old: str, new: str) -> list[str]:
     """From the first row that differs, and only so far: matching rows takes quadratic time at worst."""
     before, after = (text.split("\n") if text else [] for text in (old, new))
-    start = max(0, _shared(before, after) - 1)
+    start = max(0, shared_start(before, after) - 1)
     rows = difflib.unified_diff(before[start:][:_MOST_COMPARED], after[start:][:_MOST_COMPARED], n=1)
     return _focused("…" if row.startswith("@@") else row for row in islice(rows, 3, None))
-
-
-def _shared(old: Sequence[str], new: Sequence[str]) -> int:
-    """How far they begin alike."""
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
 
 
 def _focused(rows: Iterable[str]) -> list[str]:
@@ -180,8 +175,11 @@ def _focused(rows: Iterable[str]) -> list[str]:
 
 def _around_change(row: str, other: str) -> str:
     text, rest = row[1:], other[1:]
-    head = _shared(text, rest)
-    start, end = max(0, head - _CONTEXT), len(text) - _shared(text[head:][::-1], rest[head:][::-1]) + _CONTEXT
+    head = shared_start(text, rest)
+    start, end = (
+        max(0, head - _CONTEXT),
+        len(text) - shared_start(text[head:][::-1], rest[head:][::-1]) + _CONTEXT,
+    )
     return row[0] + "[…] " * (start > 0) + text[start:end] + " […]" * (end < len(text))
 
 

@@ -1,6 +1,5 @@
 """Snapshots without their secrets. A piece that was masked keeps a digest, so a change in it is still seen."""
 
-import os
 import sys
 from collections.abc import Iterator
 from hashlib import sha256
@@ -12,12 +11,6 @@ from achaos.core import jsontext
 from achaos.core.redaction import MASK, Redactor
 from achaos.lab.drift.snapshot import PARTS, Snapshot, Tools, spelled
 from achaos.lab.drift.stored import on_one_line, tidied
-
-
-def usual_redactor() -> Redactor:
-    redactor = Redactor()
-    redactor.learn_environment(os.environ)
-    return redactor
 
 
 def masked(redactor: Redactor, *snapshots: Snapshot) -> list[Snapshot]:

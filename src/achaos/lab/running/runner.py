@@ -43,10 +43,11 @@ class Runner:
 
     @property
     def total(self) -> int:
-        return sum(
-            len(_phases(each)) * len(ours)
-            for each, ours in zip(self._experiments, self._numbers, strict=True)
-        )
+        return sum(self._runs_of_each())
+
+    def _runs_of_each(self) -> list[int]:
+        shares = zip(self._experiments, self._numbers, strict=True)
+        return [len(_phases(each)) * len(ours) for each, ours in shares]
 
     def run(
         self,
@@ -55,10 +56,7 @@ class Runner:
         on_done: Callable[[int], None] | None = None,
     ) -> None:
         """`on_done` is given an experiment's position once its last run has been added up."""
-        left = [
-            len(_phases(each)) * len(ours)
-            for each, ours in zip(self._experiments, self._numbers, strict=True)
-        ]
+        left = self._runs_of_each()
         with tempfile.TemporaryDirectory(prefix="achaos-") as scratch:
             baselines = {
                 position: self._folder(position, "baseline", 0) or Path(scratch, str(position))

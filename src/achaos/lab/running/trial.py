@@ -1,6 +1,5 @@
 """One run of one experiment, from opening its record to judging it. It can happen in any process."""
 
-import os
 import re
 import shutil
 import sys
@@ -47,9 +46,7 @@ class TrialOptions:
 
     def masking(self) -> Callable[[str], str]:
         """For what a report says of an experiment itself, which no run's redactor has seen."""
-        redactor = Redactor(self.redact_patterns, self.redact)
-        redactor.learn_environment(os.environ)
-        return redactor.text
+        return Redactor.of_this_process(self.redact_patterns, self.redact).text
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ def _shape(letters: str, words: list[str]) -> Shape | None:
         _CLAIM.fullmatch(letters)
         or ("now" in words and _NOW_STANDS.fullmatch(letters))
         or ("confirmed" in words and _IS_CONFIRMED.fullmatch(letters))
-        or words == ["i", "found", "both"]
+        or words == ["i", "found", "both"]  # how the bundled model scripts end a search
     ):
         return "claim"
     return "beside" if _BESIDE.fullmatch(letters) else None

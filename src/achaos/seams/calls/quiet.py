@@ -7,7 +7,7 @@ but the reply is read only when its event is stored.
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from achaos.engine.exchange import is_watched, unanswered
+from achaos.engine.exchange import is_watched
 from achaos.engine.recorder import NOTHING, Later
 from achaos.engine.run import Run
 from achaos.seams.calls.dialect import Dialect
@@ -22,18 +22,6 @@ def is_quiet(run: Run, dialect: Dialect) -> bool:
     if not dialect.reads_bodies or dialect.request_is_edited or run.tape is not None:
         return False
     return not (run.breaker.can_trip or is_watched(run, call.kind, call.target, call.also))
-
-
-def begin(run: Run, dialect: Dialect) -> None:
-    call = dialect.call
-    call.id = run.new_id()
-    run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
-
-
-def fail(run: Run, dialect: Dialect, error: BaseException) -> None:
-    """No reply came."""
-    call = dialect.call
-    run.record(call.kind.reply, call.target, *unanswered(error, committed=False), call.labels, call.id)
 
 
 def end(run: Run, dialect: Dialect, read: Callable[[], Settled], size: int) -> None:

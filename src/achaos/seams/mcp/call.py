@@ -27,6 +27,7 @@ from achaos.engine.exchange import (
     decide_at,
     exchange,
     is_watched,
+    record_call,
 )
 from achaos.seams.mcp import showing
 from achaos.seams.mcp.commands import Command, ToClient, ToServer
@@ -92,8 +93,7 @@ class OpenCall:
         if call.facts or is_watched(link.run, call.kind, call.target, (), call.aside):
             self._begin_exchange()
             return self.step()
-        call.id = link.run.new_id()
-        link.run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+        record_call(link.run, call)
         link.awaited[self.key] = self
         return [ToServer(self.request, self.key[0])]
 
@@ -102,8 +102,7 @@ class OpenCall:
         call, link = self._call, self._session.link
         if link.run.breaker.can_trip and link.run.breaker.stop_reason:
             return self.start()
-        call.id = link.run.new_id()
-        link.run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+        record_call(link.run, call)
 
         def go_on() -> list[Command]:
             if self._session.unsent.get(self.key) is self:
@@ -228,8 +227,8 @@ class OpenCall:
         call, run = self._call, self._session.link.run
         if jsonrpc.members(arguments) != jsonrpc.members(call.arguments):
             run.record(call.kind.reply, call.target, None, CANCELLED, call.labels, call.id)
-            call.id, call.arguments = run.new_id(), arguments
-            run.record(call.kind.call, call.target, arguments, call.facts, call.labels, call.id)
+            call.arguments = arguments
+            record_call(run, call)
 
     def _begin_exchange(self, *, sent: bool = False, before: Decision | None = None) -> Exchange[McpReply]:
         self._call.refusal = self._refusal

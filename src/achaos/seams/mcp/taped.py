@@ -20,6 +20,7 @@ from achaos.seams.mcp.session import Session
 from achaos.seams.mcp.stdio import End, StdioRelay
 from achaos.wire import jsonrpc
 from achaos.wire.lines import LineSplitter, Oversized
+from achaos.wire.mcp.messages import member
 
 Json = dict[str, Any]
 _CANCELLED = "notifications/cancelled"
@@ -34,18 +35,13 @@ def _messages(text: bytes) -> Iterator[Json]:
         yield from filter(None, map(jsonrpc.members, jsonrpc.members_of_batch(line) or [line]))
 
 
-def _object(holder: Json, key: str) -> Json:
-    value = holder.get(key)
-    return value if isinstance(value, dict) else {}
-
-
 def _asked(message: Json) -> tuple[str, Json, Role]:
     """Its operation, what of it must be the same again, and its role."""
-    method, params = str(message["method"]), _object(message, "params")
+    method, params = str(message["method"]), member(message, "params")
     asked = {key: value for key, value in params.items() if key != "_meta"}
     if method == "initialize":
         asked = {"protocolVersion": params.get("protocolVersion")}
-    elif version := _object(params, "_meta").get(_VERSION):
+    elif version := member(params, "_meta").get(_VERSION):
         asked["protocolVersion"] = version
     operation = f"{method} {asked.pop('name')}" if isinstance(asked.get("name"), str) else method
     return operation, asked, "lookup" if method in _LOOKUPS or method.endswith("/list") else "call"
@@ -96,7 +92,7 @@ class RecordingRelay(StdioRelay):
             if message["method"] != _LISTEN:
                 self._open[id] = self._latest
         elif message["method"] == _CANCELLED:
-            cancelled = repr(_object(message, "params").get("requestId"))
+            cancelled = repr(member(message, "params").get("requestId"))
             self._tape.add(self._open.get(cancelled, ""), {"cancelled": True}, ends=False)
 
     def _said(self, message: Json) -> None:
@@ -154,7 +150,7 @@ class StandIn:
         if "method" not in message:
             self._resume("hears", message.get("id"), _outcome(message))
         elif message["method"] == _CANCELLED:
-            self._resume("cancelled", _object(message, "params").get("requestId"), True)
+            self._resume("cancelled", member(message, "params").get("requestId"), True)
         elif "id" in message:
             try:
                 self._play(message, self._tape.answer("mcp", self._name, *_asked(message)[:2]) or [])
@@ -191,10 +187,10 @@ class StandIn:
     def _addressed(self, message: Json, request: Json) -> Json:
         if "method" not in message:
             return {**message, "id": self._ids.get(repr(message.get("id")), message.get("id"))}
-        params = dict(_object(message, "params"))
+        params = dict(member(message, "params"))
         if "progressToken" in params:
-            params["progressToken"] = _object(_object(request, "params"), "_meta").get("progressToken", "")
-        if _SUBSCRIPTION in (meta := _object(params, "_meta")):
+            params["progressToken"] = member(request, "params", "_meta").get("progressToken", "")
+        if _SUBSCRIPTION in (meta := member(params, "_meta")):
             params["_meta"] = {**meta, _SUBSCRIPTION: self._ids.get(repr(meta[_SUBSCRIPTION]))}
         return {**message, "params": params} if params else message
 

@@ -25,7 +25,8 @@ from achaos.engine.exchange import (
     decide_among,
     exchange,
     is_watched,
-    unanswered,
+    record_call,
+    record_unanswered,
 )
 from achaos.engine.run import Run
 from achaos.seams.python import views
@@ -178,7 +179,7 @@ class Invocation:
         try:
             value = self._instrument.function(*self._args, **self._kwargs)
         except BaseException as error:
-            self._record_unanswered(error)
+            record_unanswered(self.run, self.call, error)
             raise
         finally:
             active.origin.reset(token)
@@ -199,7 +200,7 @@ class Invocation:
             if type(value) is CoroutineType or isawaitable(value):
                 value = await value
         except BaseException as error:
-            self._record_unanswered(error)
+            record_unanswered(self.run, self.call, error)
             raise
         finally:
             active.origin.set(outside)  # not `reset`: a coroutine may be closed from another context
@@ -211,8 +212,7 @@ class Invocation:
         run, call = self.run, self.call
         if run.breaker.can_trip or run.tape:
             return self.steps()
-        call.id = run.new_id()
-        run.record(call.kind.call, call.target, call.arguments, call.facts, call.labels, call.id)
+        record_call(run, call)
         if not (rules := run.rules.matching(call.kind.call, call.target, call.also)):
             return None
         before = decide_among(rules, run, self._open_to_faults(), call.kind.call)
@@ -232,12 +232,6 @@ class Invocation:
                 return conclusion(run, call, reply, after)
         run.record(call.kind.reply, call.target, value, facts, call.labels, call.id)
         return None
-
-    def _record_unanswered(self, error: BaseException) -> None:
-        call = self.call
-        self.run.record(
-            call.kind.reply, call.target, *unanswered(error, committed=False), call.labels, call.id
-        )
 
     def _may_wait_for_counters(self) -> bool:
         call = self.call

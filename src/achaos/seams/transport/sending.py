@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from achaos.engine import active
+from achaos.engine.exchange import record_call, record_unanswered
 from achaos.engine.run import Run
 from achaos.seams.a2a.traffic import agent_call
 from achaos.seams.calls import quiet
@@ -37,7 +38,7 @@ def send(run: Run, inner: Any, request: Any, limit: int) -> Any:
         try:
             response = inner.handle_request(request)
         except BaseException as error:
-            quiet.fail(run, dialect, error)
+            record_unanswered(run, dialect.call, error)
             raise
     finally:
         _handling.reset(mark)
@@ -61,7 +62,7 @@ async def asend(run: Run, inner: Any, request: Any, limit: int) -> Any:
         try:
             response = await inner.handle_async_request(request)
         except BaseException as error:
-            quiet.fail(run, dialect, error)
+            record_unanswered(run, dialect.call, error)
             raise
     finally:
         _handling.reset(mark)
@@ -79,7 +80,7 @@ def _steps(run: Run, call: ModelCall | Steps[None], limit: int) -> Steps[None]:
 
 def _begin_quietly(run: Run, dialect: ModelCall, given: HttpRequest) -> None:
     given.headers = _NO_HEADERS  # the call is kept until it is stored, and has no more use for them
-    quiet.begin(run, dialect)
+    record_call(run, dialect.call)
 
 
 def _is_json(request: Any) -> bool:
