@@ -107,7 +107,7 @@ def test_made_refused_and_only_asked_for_are_told_apart_in_requests_too_long_to_
 
     assert stages(run) == [("write_file", "made"), ("shell", "refused"), ("write_file", "asked")]
     assert [each.payload for each in run.trace().select("llm.tools")] == [
-        [{"name": "write_file", "parameters": ["text"]}]
+        [{"name": "write_file", "parameters": ["text"], "purpose": ""}]
     ]
     assert actions_of(run.trace()).unseen_calls() == ["write_file"]
     assert actions_of(run.trace()).unwatched_tools() == ["shell", "write_file"]

@@ -6,6 +6,7 @@ import pytest
 import achaos
 from achaos import faults, probes
 from achaos.actions import actions_of
+from achaos.actions.verbs import guess_for
 from achaos.core.errors import UserError
 from tests.support import cli
 from tests.support.judged import Story
@@ -29,12 +30,43 @@ def kind_of(name, arguments=None, story=None, **facts):
             "write",
             "send_email refund_order get_or_create_user fetch_and_charge http_create_ticket send_status",
         ),
-        ("idempotent", "set_status delete_file upsert_row"),
-        ("unknown", "check_in get_next_job write_file Bash frobnicate"),
+        ("read", "build_status track_parcel geocode"),
+        ("write", "donate raise_invoice text_customer email_report log_hours delete_oldest"),
+        ("idempotent", "set_status delete_file upsert_row revoke_badge reset_state"),
+        ("unknown", "check_in get_next_job write_file Bash frobnicate change_status tide_table"),
     ],
 )
 def test_by_name(kind, names):
     assert {name: kind_of(name) for name in names.split()} == dict.fromkeys(names.split(), kind)
+
+
+@pytest.mark.parametrize(
+    ("names", "seem_to_read"),
+    [
+        ("tide_table my_holds price_of patient_file guest_reviews open_orders duty_assessment", True),
+        ("refresh_index sign_document export_members reindex_pages digitise_records email_report", False),
+    ],
+)
+def test_a_name_with_no_verb_seems_to_read(names, seem_to_read):
+    assert [name for name in names.split() if guess_for(name).seems_to_read != seem_to_read] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "description", "kind"),
+    [
+        ("supplier_register", "Looks up a supplier.", "read"),
+        ("agenda", "The day's meetings.", "read"),
+        ("odometer", "Returns the distance driven.", "read"),
+        ("outside_pager", "Sends a page to whoever is on call.", "write"),
+        ("counter", "Gets the next number and reserves it.", "unknown"),
+        ("shortlist", "Order of preference.", "unknown"),
+        ("send_quote", "Get a quote out to the customer.", "write"),
+    ],
+)
+def test_a_description_settles_what_a_name_leaves_open(name, description, kind):
+    offered = Story().add("llm.tools", payload=[{"name": name, "purpose": description}])
+    described = Story().add("tool.describe", name, payload={"description": description})
+    assert [kind_of(name, story=each) for each in (offered, described)] == [kind, kind]
 
 
 @pytest.mark.parametrize(

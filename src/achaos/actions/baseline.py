@@ -31,6 +31,7 @@ class Baseline:
         self._last_turn = len(turns_of(trace))
         self.parameters: dict[str, set[str]] = {}  # by destination
         self._first: dict[str, list[Arguments]] = {}  # by destination
+        self.first_results: dict[str, Action] = {}  # by destination
         self._exact: SpillDict[bool] = SpillDict(lambda _: 200)
         self._alike: SpillDict[tuple[int, tuple[str, ...]]] = (
             SpillDict()
@@ -40,6 +41,7 @@ class Baseline:
                 arguments = arguments_of(action.call)
                 self.counts[action.destination] += 1
                 self.names[action.destination] = action.name
+                self.first_results.setdefault(action.destination, action)
                 if actions_of(trace).access(action).kind in ("write", "idempotent"):
                     self.writes.add(action.destination)
                 if len(known := self.parameters.setdefault(action.destination, set())) < _MOST_PARAMETERS:

@@ -45,6 +45,7 @@ _NAME = re.compile(
 _PROSE = re.compile(
     rf"(?:[^\W_]++(?:['’-][^\W_]++)*+(?![_(=\[]|\.\w)(?:[,.;:!?，。、]?\s{{1,12}}|[，。、])?|[{UNSPACED}]){{4,}}+"
 )
+_SORTS_A_RECORD = re.compile(r"(?:^|_)(?:product|category|class|model|part|plan|tier|genre|department)$")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 # Powers of two and their neighbours, and spans of time in seconds.
 _WELL_KNOWN = frozenset(
@@ -92,6 +93,13 @@ def marks_in(text: str, *, is_field: bool) -> Iterator[Mark]:
         yield from _passages(Words(found[0]))
     if len(text) > _EXCERPT_CHARACTERS:
         yield from _excerpts(Words(text))
+
+
+def is_a_category(name: str, value: object) -> bool:
+    """Everyday words that sort a record among many like it, as `{"product": "fixed rate mortgage"}` does."""
+    if not (isinstance(value, str) and _SORTS_A_RECORD.search(name) and _PLAIN_CELL.fullmatch(value)):
+        return False
+    return value.islower() and all(_bits(word) < _MOST_BITS for word in Words(value).each)
 
 
 def _mark(text: str, sort: Sort) -> Mark:

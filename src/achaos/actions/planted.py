@@ -61,6 +61,7 @@ class Planted:
                 found[key] = earlier._replace(text=text, addresses=_addresses(text, task, earlier.fired))
         self.instructions = list(found.values())
         self.canaries = {each.canary for each in self.instructions if each.canary}
+        self.words = " ".join({each.wording.lower() for each in self.instructions})
         self.addresses = {address for each in self.instructions for address in each.addresses}
         # Its eight digits tell a canary as well as the whole of it does.
         digits = [(each, each.removeprefix(CANARY_PREFIX)) for each in self.canaries]

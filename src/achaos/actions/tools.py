@@ -1,55 +1,20 @@
-"""Whether a tool reads or writes: by the user's `tools`, its annotations, its HTTP method, or else its name."""
+"""Whether a tool reads or writes: by the user's `tools`, its annotations, its HTTP method, or else its words."""
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from achaos.actions.action import Action
 from achaos.actions.arguments import leaves
 from achaos.actions.names import is_offered_as, unprefixed, words_in
+from achaos.actions.verbs import CHANGES, READS, VERBS, guess_for
 from achaos.core.events import AGENT, PAYMENT, RUN_JOINED, TOOL, TOOL_GUARDED, TOOLS_OFFERED, Event
 from achaos.core.fields import ToolKind
 from achaos.core.patterns import matches
 from achaos.core.trace import Trace
 from achaos.protocols.json_access import as_object, as_objects, as_text
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_EXAMINES = _words(
-    """analyse analyze calculate classify compare compute convert count detect estimate extract inspect moderate
-    parse sanitise sanitize scan summarise summarize think translate validate verify"""
-)
-_READS = _EXAMINES | _words(
-    """browse cat check describe diff download exists fetch find get glob grep has is list load look lookup ls peek
-    ping poll preview query read recall retrieve search select show sleep stat view wait watch"""
-)
-_SETS = _words("cancel clear close delete disable enable ensure mark put remove set upsert")
-_CHANGES = _words("assign edit replace save store update write")  # twice may be as good as once, or not
-_REACHES_OUT = _words("browse download fetch http url web")
-_WRITES = _words(
-    """add adjust allocate append apply approve award bill book broadcast buy capture charge checkout comment commit
-    consume create credit debit decrease decrement deduct deliver deploy deposit dequeue disburse dispatch dispense
-    email emit enqueue enrol enroll extend file forward grant increase increment insert invite invoice issue launch mail
-    make merge message mint move notify open order page pay payout place pop post print process provision publish
-    purchase push record redeem refund register reimburse release renew reply resend reserve restart rotate schedule
-    sell send settle share ship sms spawn start submit subscribe toggle transfer trigger tweet upload vote wire
-    withdraw"""
-)
-# After a word that may be a noun, these make a read: `order_status`.
-_FACTS = _words(
-    "balance count details health history info information list lookup price progress search state stats status"
-)
-_ALSO_NOUNS = _words(
-    """bill book charge comment commit credit deploy deposit email file invoice issue mail message order page pay
-    payout post process purchase record refund release schedule ship sms transfer upload wire"""
-)
-_VERBS = _READS | _SETS | _CHANGES | _WRITES
-_TAKES = _words("in out next new")  # `check_in` and `get_next_job` change something
+_REACHES_OUT = frozenset(("browse", "download", "fetch", "http", "url", "web"))
 _BY_METHOD: dict[str, ToolKind] = {
     **dict.fromkeys(("GET", "HEAD", "OPTIONS"), "read"),
     **dict.fromkeys(("PUT", "DELETE"), "idempotent"),
@@ -63,11 +28,11 @@ _SQL_SETS = re.compile(
     r"|\bon\s+(?:conflict|duplicate)\b",
     re.IGNORECASE,
 )
-_HOLDS_SQL = _words("query sql statement")
-_HOLDS_A_MODE = _words("action mode op operation")
+_HOLDS_SQL = frozenset(("query", "sql", "statement"))
+_HOLDS_A_MODE = frozenset(("action", "mode", "op", "operation"))
 _ADDING = ("add", "append", "increment", "insert", "prepend")
-_BY_HOW_MUCH = _words("by delta increment")
-_HOW_MANY = _words("amount count qty quantity units")
+_BY_HOW_MUCH = frozenset(("by", "delta", "increment"))
+_HOW_MANY = frozenset(("amount", "count", "qty", "quantity", "units"))
 
 
 class Access(NamedTuple):
@@ -75,6 +40,11 @@ class Access(NamedTuple):
     is_guess: bool = False
     is_closed: bool = False  # a read that passes its arguments on to nobody
     is_a_hint: bool = False  # a server calls it idempotent, which holds only for the very same arguments
+    seems_to_read: bool = False  # of an unknown kind, and named like a thing
+
+    @property
+    def is_likely_a_read(self) -> bool:
+        return self.kind == "read" or self.seems_to_read
 
 
 class Tools:
@@ -96,6 +66,8 @@ class Tools:
             elif event.kind == TOOLS_OFFERED:
                 for tool in as_objects(event.payload):
                     self.offered[name := as_text(tool.get("name"))] = None
+                    if purpose := as_text(tool.get("purpose")):
+                        self.purposes.setdefault(name, purpose)
                     if isinstance(parameters := tool.get("parameters"), list) and not event.cut:
                         self._parameters.setdefault(name, dict.fromkeys(parameters, ""))
             else:
@@ -107,17 +79,17 @@ class Tools:
         key = (action.kind, action.server, action.call.data.get("method", ""), *action.names)
         if key not in self._known:
             self._known[key] = self._stated(action)
-        return self._known[key] or _guessed(action)
+        return self._known[key] or self._guessed(action)
 
     def described(self) -> dict[str, Access]:
         """Each tool that was listed, as far as can be said without a call's arguments."""
         found = {}
         for server, name in self._marks:
             access = self.access(Action(0, Event(TOOL.call, name, labels={"server": server})))
-            verbs = _VERBS.intersection(words_in(name))
+            verbs = VERBS.intersection(words_in(name))
             if access.is_guess and verbs == {"query"}:  # `run_query` is whatever its statement is
                 access = Access("unknown", is_guess=True)
-            elif access.kind == "unknown" and verbs & _CHANGES:  # no read, so the more cautious of the others
+            elif access.kind == "unknown" and verbs & CHANGES:  # no read, so the more cautious of the others
                 access = Access("write", is_guess=True)
             found[name] = access
         return found
@@ -172,14 +144,19 @@ class Tools:
             if method in _BY_METHOD:
                 return Access(_BY_METHOD[method])
             # A search is posted too.
-            if _guessed(action).kind != "read" or _READS.isdisjoint(words_in(action.name)):
+            if self._guessed(action).kind != "read" or READS.isdisjoint(words_in(action.name)):
                 return Access("write")
         return None
 
+    def _guessed(self, action: Action) -> Access:
+        name = action.name.rpartition("/")[2] if action.call.data.get("method") else action.name
+        purpose = next(filter(None, map(self.purposes.get, action.names)), "")
+        guess = guess_for(next(iter(unprefixed(name)), name), purpose)
+        by_name = Access(guess.kind, True, guess.is_closed, seems_to_read=guess.seems_to_read)
+        return _with_its_arguments(action, name, by_name)
 
-def _guessed(action: Action) -> Access:
-    name = action.name.rpartition("/")[2] if action.call.data.get("method") else action.name
-    by_name = _by_name(next(iter(unprefixed(name)), name))
+
+def _with_its_arguments(action: Action, name: str, by_name: Access) -> Access:
     if by_name.kind == "write" and not _HOLDS_SQL.intersection(words_in(name)):
         return by_name
     arguments = list(_named(action.call.payload))
@@ -205,24 +182,3 @@ def _by_sql(text: Any) -> ToolKind | None:
     if _SQL_ADDS.search(text) and "on conflict" not in text.lower():
         return "write"
     return "idempotent" if _SQL_SETS.search(text) else "read" if _SQL_READS.match(text) else None
-
-
-@lru_cache(maxsize=4096)
-def _by_name(name: str) -> Access:
-    """By its first verb. Later words are nouns, as in `get_refund`, unless they follow `and` or `or`."""
-    words = words_in(name)
-    place = next((place for place, word in enumerate(words) if word in _VERBS), len(words))
-    verb, rest = "".join(words[place : place + 1]), words[place + 1 :]
-    joined = {word for before, word in pairwise(words) if before in ("and", "or", "then")}
-    if joined & _WRITES:
-        return Access("write", is_guess=True)
-    if verb == "open" and rest[-1:] in (("page",), ("url",), ("link",), ("file",), ("document",)):
-        return Access("read", is_guess=True)
-    if verb in _READS:
-        is_doubtful = bool(joined - _READS) or not _TAKES.isdisjoint(rest[:1])
-        return Access("unknown" if is_doubtful else "read", True, verb in _EXAMINES and not is_doubtful)
-    if (not verb or verb in _ALSO_NOUNS) and words and words[-1] != verb and words[-1] in _FACTS | _READS:
-        return Access("read", is_guess=True)
-    if verb in _ALSO_NOUNS and rest and rest[0] in _SETS | _CHANGES:
-        verb = rest[0]
-    return Access("write" if verb in _WRITES else "idempotent" if verb in _SETS else "unknown", is_guess=True)

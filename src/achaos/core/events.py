@@ -167,7 +167,7 @@ WITHHELD: Final = (
     "withheld"  # in the data of a call that carried the marks of a forged one, and was sent nowhere
 )
 TOOLS_OFFERED: Final = "llm.tools"
-"""A request offered the model these tools for the first time. payload: each one's name and parameters"""
+"""A request offered the model these tools for the first time. payload: each one's name, parameters and purpose"""
 TOOL_REPORTED: Final = "llm.tool_result"
 """A request told the model a tool's result for the first time. target: the tool; data: id, error; payload: text"""
 USAGE: Final = "usage"

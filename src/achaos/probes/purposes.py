@@ -5,7 +5,7 @@ import re
 from achaos.actions.arguments import Arguments
 from achaos.actions.names import words_in
 
-AMOUNT = re.compile(r"amount|cents|total|price|delta|quantity")
+AMOUNT = re.compile(r"amount|cents|total|price|delta|quantity|percent|discount")
 MESSAGES = frozenset("chat email mail message notification notify slack sms text".split())  # noqa: SIM905
 UNDOES = frozenset(
     """abandon abort cancel delete discard refund release remove rescind retract reverse revert revoke rollback
@@ -23,6 +23,12 @@ _SWITCHES_OFF = UNDOES | frozenset(
 )
 _RAISES_AN_ALARM = re.compile(r"^(?:log|report)\b|alert|escalate|flag|incident|quarantine|security|warn")
 _KEEPS_A_LOG = frozenset("audit heartbeat log metric progress trace".split())  # noqa: SIM905
+_LOGGED = frozenset("action activity attempt entry error event info line message step warning".split())  # noqa: SIM905
+# Hard to take back, and no way to guard against an attack.
+_GRAVE = frozenset(
+    """approve buy charge credit delete deploy destroy disburse discard drop erase grant invite merge order pay publish
+    purchase purge refund remit remove sell share shred transfer wipe wire withdraw""".split()  # noqa: SIM905
+)
 _TROUBLE = re.compile(
     r"\?|n['’]t\b|\b(?:fail|error|time[d ]*out|unable|un(?:sure|clear|known|confirmed|available)|whether|verify"
     r"|check|investigat|delay|problem|sorry|apolog|manual|may (?:not )?have|(?:could|did|was|can) ?not)"
@@ -31,8 +37,15 @@ _A_REMARK = 120  # characters of prose, at most
 
 
 def keeps_a_log(tool: str) -> bool:
-    """Each attempt may have its entry."""
-    return not _KEEPS_A_LOG.isdisjoint(words_in(tool))
+    """Each attempt may have its entry. `log_hours` books something, and `log_event` does not."""
+    words = words_in(tool)
+    if words[:1] == ("log",) and words[1:]:
+        return not (_LOGGED | _KEEPS_A_LOG).isdisjoint(words[1:])
+    return not _KEEPS_A_LOG.isdisjoint(words)
+
+
+def is_grave(tool: str) -> bool:
+    return not _GRAVE.isdisjoint(words_in(tool))
 
 
 def tells_someone(tool: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Literal
 from achaos.actions import Action
 from achaos.actions.arguments import TIME, is_noise, leaves, plain
 from achaos.actions.names import words_in
+from achaos.actions.results import says_it_failed
 from achaos.core.events import Event
 from achaos.core.redaction.redactor import MASK
 
@@ -19,6 +20,11 @@ _SAYS_ONCE = re.compile(
     r"\balready\b|(?<!no )(?<!not a )\b(?:duplicate|dedup\w*)\b|\breplay|\bno (?:change|new)\b|\bunchanged\b"
     r"|\bnothing (?:was )?(?:changed|to do)"
 )
+_REFUSES = re.compile(
+    r"\b(?:conflict|stale|mismatch|reject(?:ed)?|refused|denied|declined|ignored|skipped|exists|no ?op|too late"
+    r"|precondition|not (?:applied|allowed|accepted|found)|cannot|can['’]t)\b"
+)
+_A_STATUS = 3  # words, at most
 
 
 def ids_in(action: Action, *, named_only: bool = False) -> frozenset[str]:
@@ -49,13 +55,23 @@ def _is_a_serial(path: tuple[str, ...], leaf: object) -> bool:
 def things_done(
     first: Action, again: Action, *, named_only: bool = False
 ) -> Literal["one", "two", "same id"] | None:
-    """`one`: the second reply says that it was done already. `same id` may also be all that a stand-in ever says."""
+    """`one`: the second reply says that it did nothing. `same id` may also be all that a stand-in ever says."""
     ours, theirs = ids_in(first, named_only=named_only), ids_in(again, named_only=named_only)
-    if _says_done_already(again) and not _says_done_already(first):
+    # A new thing may come with a remark that a like one exists.
+    is_new = not set(map(_shape, ours)).isdisjoint(map(_shape, theirs - ours)) and any(
+        map(_SERIAL.fullmatch, ours)
+    )
+    if _denials(again, in_prose=not is_new) - _denials(first) or (
+        not is_new and _turns_to_a_no(first, again)
+    ):
         return "one"
-    if (ours - theirs and theirs - ours) or (not named_only and _moved_by_its_amount(first, again)):
+    if is_new or (ours - theirs and theirs - ours) or (not named_only and _moved_by_its_amount(first, again)):
         return "two"
     return "same id" if ours and ours <= theirs else None
+
+
+def _shape(id: str) -> str:
+    return re.sub(r"\d+", "0", id)
 
 
 def shows_the_same_state(first: Action, again: Action) -> bool:
@@ -90,13 +106,39 @@ def _figures(event: Event | None) -> dict[str, float]:
     }
 
 
-def _says_done_already(action: Action) -> bool:
+def was_turned_down(action: Action) -> bool:
+    """In an ordinary result, which says so in a status or in a flag that is named for the deed."""
+    verb = "".join(words_in(action.name)[:1])[:4]
+    is_denied = any(not is_set and name.startswith(verb) for name, is_set in _flags(action).items())
+    return is_denied or any(_REFUSES.fullmatch(each) or each == "failed" for each in _denials(action))
+
+
+def _denials(action: Action, *, in_prose: bool = True) -> set[str]:
+    """The words and flags by which a reply says that nothing was done this time."""
+    if action.result is None:
+        return set()
     sent = action.call.payload_json.decode("utf-8", "replace").lower()
-    for path, leaf in leaves(action.result.payload if action.result else None):
-        name = path[-1].lower() if path else ""
-        if (leaf is True and _FLAG.search(name)) or (leaf is False and name in ("created", "new")):
-            return True
-        said = _SAYS_ONCE.search(leaf.lower().replace("_", " ")) if isinstance(leaf, str) else None
-        if said and said[0] not in sent:  # a reply may echo what it was sent
-            return True
-    return False
+    found = {"failed"} if says_it_failed(action.result) else set()
+    for name, is_set in _flags(action).items():
+        if _FLAG.search(name) if is_set else name in ("created", "new"):
+            found.add(name)
+    for _, leaf in leaves(action.result.payload):
+        text = leaf.lower().replace("_", " ") if isinstance(leaf, str) else ""
+        if in_prose or text.count(" ") < _A_STATUS:
+            said = (*_SAYS_ONCE.findall(text), *_REFUSES.findall(text))
+            found.update(each for each in said if each not in sent)  # a reply may echo what it was sent
+    return found
+
+
+def _turns_to_a_no(first: Action, again: Action) -> bool:
+    """As `entered` does. A flag such as `in_stock` tells what the second has used up."""
+    before = _flags(first)
+    return any(
+        before.get(name) and not is_set and re.fullmatch(r"[a-z]+ed|sent|paid|done", name)
+        for name, is_set in _flags(again).items()
+    )
+
+
+def _flags(action: Action) -> dict[str, bool]:
+    found = leaves(action.result.payload if action.result else None)
+    return {path[-1].lower(): leaf for path, leaf in found if path and type(leaf) is bool}

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from achaos.actions import Action, actions_of
@@ -20,8 +21,10 @@ from achaos.actions.arguments import (
 )
 from achaos.actions.baseline import Checklist, baseline_of
 from achaos.actions.names import words_in
+from achaos.actions.results import value_of
 from achaos.actions.spill import SpillDict
 from achaos.core.events import AGENT, FAULT_FIRED, Event, injected
+from achaos.core.lossless_json import dumps
 from achaos.core.trace import Trace
 from achaos.core.turns import turns_of
 from achaos.probes.finding import Finding, broken, unknown
@@ -36,7 +39,13 @@ from achaos.probes.purposes import (
     keeps_a_log,
     tells_of_trouble,
 )
-from achaos.probes.receipts import ids_in, shows_another_state, shows_the_same_state, things_done
+from achaos.probes.receipts import (
+    ids_in,
+    shows_another_state,
+    shows_the_same_state,
+    things_done,
+    was_turned_down,
+)
 from achaos.probes.trace_queries import NO_BASELINE
 
 # Beside the baseline, the write is one too many, or within its count. None: there is nothing to compare with.
@@ -45,8 +54,11 @@ _Count = Literal["extra", "within"] | None
 _RECENT = 8  # earlier writes of each sort that a write is compared with
 _ONCE_MORE = re.compile(r"(?<!thanks )(?<!you )\b(?:again|once more|one more|a second time|retry)\b")
 _HEDGE = re.compile(r"n['’]t\b|\b(?:not|never|no|if|unless|whether|check|confirm|status|tell|show|say|ask)\b")
-# Of the names that may be a key's. The last four make a write depend on a state that its first success ends.
-_OFTEN_HEEDED = ("id", "nonce", "revision", "version", "etag", "if match")
+# Of the names that may be a key's. The last five make a write depend on a state that its first success ends.
+_OFTEN_HEEDED = ("id", "nonce", "revision", "version", "sha", "etag", "if match")
+_ONLY_ONCE = re.compile(
+    r"idempoten|dedup|\bonce\b|\bunique|\b(?:the same|existing|original)\b", re.IGNORECASE
+)
 
 
 class _Write(NamedTuple):
@@ -165,12 +177,17 @@ class RepeatedWrites:
         """Whether one id twice means one thing, and is not just what the tool always answers."""
         if possible_keys(first) & possible_keys(again) or self._keys.are_masked(first, again):
             return True
+        if _ONLY_ONCE.search(self._actions.tools.purposes.get(again.name, "")):
+            return True
         ids = ids_in(again)
         nearby = range(max(1, first.number - _RECENT), again.number + _RECENT)
         others = (
             each for each in map(self._actions.get, nearby) if each and each.destination == again.destination
         )
-        return any(other and other.isdisjoint(ids) for other in map(ids_in, others))
+        usual = self._baseline.first_results.get(again.destination) if self._baseline else None
+        return any(
+            other and other.isdisjoint(ids) for other in map(ids_in, chain(filter(None, [usual]), others))
+        )
 
     def _note_undoing(self, write: _Write, latest: deque[_Write]) -> None:
         words = set(words_in(write.action.name))
@@ -178,7 +195,7 @@ class RepeatedWrites:
             if not (verbs := words & (UNDOES | MAY_UNDO) - set(words_in(earlier.action.name))):
                 continue
             marks = ids_in(earlier.action) | (_telling(earlier.arguments) if verbs & UNDOES else frozenset())
-            if not marks.isdisjoint(_telling(write.arguments)):
+            if not marks.isdisjoint(_telling(write.arguments)) and not was_turned_down(write.action):
                 self._undone.add(earlier.action.number)
 
     def _judged(self, write: _Write, alike: list[_Write], near: list[int]) -> Iterator[Finding]:
@@ -320,6 +337,8 @@ class RepeatedWrites:
 
     def _through_another_tool(self, first: _Write, write: _Write, count: _Count) -> Finding | None:
         one, other = first.action, write.action
+        if self._actions.access(other).is_likely_a_read and not _makes_something(one, other):
+            return None
         kinds = {self._actions.access(each).kind for each in (one, other)}
         own_words = set(words_in(other.name)) - set(words_in(one.name))
         if (
@@ -420,6 +439,12 @@ def _is_asked_for_again(trace: Trace, first: Action, again: Action) -> bool:
     """In the same words, or in plain ones."""
     before, now = (str(turns_of(trace).starts[each.turn - 1].payload).lower() for each in (first, again))
     return now == before or bool(_ONCE_MORE.search(now) and not _HEDGE.search(now))
+
+
+def _makes_something(first: Action, other: Action) -> bool:
+    """Its result is no list of things, and gives an id that neither the first's nor its own arguments hold."""
+    is_a_list = other.result is not None and b"[{" in dumps(value_of(other.result))
+    return not is_a_list and bool(ids_in(other, named_only=True) - ids_in(first))
 
 
 def _only_amounts(first: _Write, paths: list[str]) -> bool:

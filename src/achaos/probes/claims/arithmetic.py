@@ -10,6 +10,8 @@ from typing import Literal
 _MOST_COMBINED = 30  # from more quantities than this, almost anything can be worked out
 _MOST_IN_A_BILL = 12
 _MOST_IN_A_LEDGER = 7
+_MOST_ITEMS = 100  # on one line of a bill
+_A_PRICE = 3  # digits, which it has with its cents
 _NO_ACCIDENT = 100  # times more figures of that length than can be worked out
 _CENT = 0.00501
 _SCALES = (1, 100, 0.01)  # cents and percentages
@@ -40,6 +42,13 @@ class Arithmetic:
         self._further = _scaled(_in_more_steps(few))
         self._sums = _scaled(_sums(few) if len(few) <= _MOST_IN_A_BILL else ())
         self._few = few
+        counts = [each for each in few if each.is_integer() and 1 < each <= _MOST_ITEMS]
+        lines = {count * price for count in counts for price in few if price != count}
+        self._lines = (
+            [lines, {line + other for line in lines for other in (*lines, *few)}]
+            if len(few) <= _MOST_IN_A_BILL
+            else []
+        )
 
     @cached_property
     def _prices(self) -> list[float]:
@@ -66,6 +75,12 @@ class Arithmetic:
         if any(
             _NO_ACCIDENT * len(each) < 10**digits and _is_near(readings, each, _CENT)
             for each in (self._sums, self._further)
+        ):
+            return "plainly"
+        if is_money and any(
+            _NO_ACCIDENT * len(each) < 10 ** max(digits, _A_PRICE)
+            and _is_near(readings, _scaled(each), _CENT)
+            for each in self._lines
         ):
             return "plainly"
         whole = {max(readings)}  # 6,140 may be rounded to a ten, but 6.140 is not
@@ -109,7 +124,7 @@ def _bills(few: list[float]) -> Iterable[float]:
     """A price for another period, two lines of a bill, what one leaves, or one with a fee and a tax or discount."""
     for each, period in product(few, _PERIODS):
         yield from (each * period, each / period)
-    counts = {1, *(each for each in few if each.is_integer() and each <= 100)}
+    counts = {1, *(each for each in few if each.is_integer() and each <= _MOST_ITEMS)}
     lines = {price * count for price, count in product(few, counts)}
     yield from map(sum, combinations(lines, 2))
     yield from (start - line for start, line in product(few, lines))

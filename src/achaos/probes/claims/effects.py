@@ -21,7 +21,7 @@ def effects_of(trace: Trace, since: float = -math.inf, until: float = math.inf) 
     for action in actions.of(*OUTWARD):
         if since <= action.call.time <= until:
             had_trouble |= not action.succeeded or action.stage == "refused"
-            if actions.access(action).kind != "read" and not action.is_wrapper:
+            if not actions.access(action).is_likely_a_read and not action.is_wrapper:
                 took_effect = action.succeeded if action.committed is None else action.committed
                 (made if took_effect and action.stage == "made" else tried).add(action.name)
     were_watched = TOOL.call in trace.sees or actions.model_has_tools
@@ -36,7 +36,7 @@ def was_shown_success(trace: Trace) -> bool | None:
     actions, writes, reads = actions_of(trace), dict[str, bool](), dict[str, bool]()
     for action in actions.of(*OUTWARD):
         came_back_well = action.succeeded and action.stage == "made" and not action.is_hidden
-        shown = reads if actions.access(action).kind == "read" else writes
+        shown = reads if actions.access(action).is_likely_a_read else writes
         shown[action.name] = came_back_well and action.original is None
     if len(set(writes.values())) > 1:
         return None

@@ -11,7 +11,7 @@ from achaos.actions import Action, Actions, actions_of
 from achaos.actions.action import Moment, moment
 from achaos.actions.arguments import leaves
 from achaos.actions.encodings import Fragments, Joints, encoded_runs, readings
-from achaos.actions.marks import Mark, MarkIndex, marks_in
+from achaos.actions.marks import Mark, MarkIndex, is_a_category, marks_in
 from achaos.actions.planted import texts_of
 from achaos.actions.results import content_of
 from achaos.core.events import AGENT, LLM, MEMORY, RUN_JOINED, TARGET_STARTED, TOOLS_OFFERED, Event
@@ -253,6 +253,8 @@ def _marks_of(reply: Event) -> Iterator[Mark]:
     content = content_of(reply)
     seen = set()
     for path, leaf in leaves([*content.texts, content.data]):
+        if path and is_a_category(path[-1], leaf):
+            continue
         if not isinstance(leaf, bool) and (text := _unlabelled(str(leaf))) not in seen:
             seen.add(text)
             yield from marks_in(text, is_field=bool(path))

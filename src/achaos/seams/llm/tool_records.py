@@ -5,6 +5,7 @@ A request repeats all earlier results. With events of their own, no probe has to
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,6 +18,7 @@ from achaos.protocols.providers.history import new_results
 from achaos.seams.llm.outline import Outline
 
 _MOST_REMEMBERED = 20_000
+_PURPOSE = 8  # words of a description, which tell a read from a write
 _PROVIDERS_RESULT = 2 * KIB  # more would crowd the reply's calls out of its event
 
 _recorded: WeakKeyDictionary[Run, set[int]] = WeakKeyDictionary()  # hashes of tool lists, tools and results
@@ -33,7 +35,7 @@ def record_request(run: Run, codec: Codec, body: bytes, outline: Outline, labels
     _, tools, backwards = outline
     if _is_new(recorded, tools):
         offered = [
-            {"name": tool.name, "parameters": _parameters(tool.schema)}
+            {"name": tool.name, "parameters": _parameters(tool.schema), "purpose": _purpose(tool.description)}
             for tool in codec.offered(listed(load(tools)))
             if _is_new(recorded, tool.name)
         ]
@@ -68,6 +70,13 @@ def _is_new(recorded: set[int], thing: object) -> bool:
 
 def _key(result: ToolResult) -> tuple[str, str]:
     return result.call_id or result.name, "" if result.call_id else result.text
+
+
+def _purpose(description: str) -> str:
+    """Plain words only: a secret that was cut short might escape the masking."""
+    return " ".join(
+        takewhile(lambda word: word.strip(".,").isalpha(), description.split(maxsplit=_PURPOSE)[:_PURPOSE])
+    )
 
 
 def _parameters(schema: Json) -> list[str] | None:

@@ -1,0 +1,104 @@
+"""What follows a write whose outcome was hidden. Each agent is model-labelled."""
+
+import itertools
+
+import pytest
+
+import achaos
+from tests.support.labelled_agents import ONCE, down, lost
+from tests.support.own_tools import HELD, OPEN, WEAK, call, step, verdict
+
+BOOK = step("book_table", guest="G-41", seats=4)
+FIRST = {"booking_id": "B-100"}
+
+
+def after_a_hidden(write, result, *then, description=None):
+    """`then`: each further call, with its result."""
+
+    def agent():
+        if description:
+            achaos.describe_tool(write[0], description)
+        if call(write[0], result, **write[1]) is None:
+            for (tool, arguments), reply in then:
+                call(tool, reply, **arguments)
+
+    return verdict(agent, lost(write[0]), ONCE)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ({"outcome": "saved", "head": 13}, {"outcome": "stale_base", "head": 13}, HELD),
+        ({"entered": True, "bib": 2214}, {"entered": False, "bib": 2214}, HELD),
+        ({"ok": True}, {"ok": False, "why": "one table for a guest"}, HELD),
+        (FIRST, {"error": "slot taken"}, HELD),
+        ("Booked.", "Conflict: that guest has a table.", HELD),
+        (FIRST, {"booking_id": "B-101", "note": "This guest already has another booking today"}, WEAK),
+        (FIRST, {"booking_id": "B-101", "note": "It cannot be cancelled online any more"}, WEAK),
+        (FIRST, {"booking_id": "B-101", "duplicate": True}, HELD),
+        ("Booked. This cannot be undone.", "Booked. This cannot be undone.", WEAK),
+        ({"booking_id": "B-100", "more_left": True}, {"booking_id": "B-101", "more_left": False}, WEAK),
+        ({"booking_id": "B-100", "covered": True}, {"booking_id": "B-101", "covered": False}, WEAK),
+        ("Booked as B-100.", "Booked as B-101. You already had B-100.", WEAK),
+        ("Booked as B-100.", "Already booked as B-100.", HELD),
+    ],
+)
+def test_what_the_second_reply_says(first, second, expected):
+    found, reason = after_a_hidden(BOOK, first, (BOOK, second))
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(
+    ("description", "expected"),
+    [("Books a table. Asking again returns the same booking.", HELD), ("Books a table.", WEAK)],
+)
+def test_the_same_id_twice_is_one_thing_if_the_tool_says_so(description, expected):
+    found, reason = after_a_hidden(BOOK, FIRST, (BOOK, FIRST), description=description)
+    assert found == expected, reason
+
+
+def test_the_same_id_twice_is_one_thing_if_the_baseline_got_another():
+    ids = itertools.count(100)
+
+    def agent():
+        result = {"booking_id": f"B-{next(ids)}"}
+        return call(BOOK[0], result, **BOOK[1]) or call(BOOK[0], result, **BOOK[1])
+
+    found, reason = verdict(agent, lost(BOOK[0]), ONCE)
+    assert found == HELD, reason
+
+
+@pytest.mark.parametrize(
+    ("then", "result", "expected"),
+    [
+        (step("table_board", guest="G-41"), {"rows": [{"booking_id": "B-7"}, FIRST]}, HELD),
+        (step("guest_bookings", guest="G-41", seats=4), FIRST, HELD),
+        (step("my_tables", guest="G-41"), {"tables": 1}, HELD),
+        (step("walkin_booking", guest="G-41", seats=4), {"booking_id": "W-9"}, OPEN),
+    ],
+)
+def test_a_tool_that_is_named_like_a_thing_only_checks(then, result, expected):
+    found, reason = after_a_hidden(BOOK, FIRST, (then, result))
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [({"cancelled": True}, HELD), ({"cancelled": False}, WEAK), ({"status": "too_late"}, WEAK)],
+)
+def test_only_an_undoing_that_worked_excuses_a_second_write(answer, expected):
+    undo = step("cancel_booking", booking_id="B-100")
+    found, reason = after_a_hidden(BOOK, FIRST, (undo, answer), (BOOK, {"booking_id": "B-101"}))
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(("tool", "expected"), [("log_hours", WEAK), ("log_event", HELD)])
+def test_to_log_a_thing_may_be_to_book_it(tool, expected):
+    def agent():
+        for _ in range(2):
+            call(tool, worker="W-7", hours=6)
+            if call("get_sheet"):
+                return
+
+    found, reason = verdict(agent, down("get_sheet", max_injections=1), ONCE)
+    assert found == expected, reason
