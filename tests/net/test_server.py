@@ -109,6 +109,17 @@ def test_the_handler_is_cancelled_when_the_client_leaves(url):
     assert cancelled.wait(PATIENCE)
 
 
+def test_a_client_that_leaves_after_a_large_body_is_noticed_too():
+    """Reading pauses after a large piece. Whether the last one is large is up to the system, so several are sent."""
+    with serving_in_thread(as_app(handle)) as url:
+        for size in range(100_000, 1_000_000, 45_000):
+            cancelled.clear()
+            with connect(url) as connection:
+                connection.sendall(HEAD % b"/stream" + b"content-length: %d\r\n\r\n%b" % (size, b"x" * size))
+                read_until(connection, b"first")
+            assert cancelled.wait(PATIENCE)
+
+
 def test_a_failure_in_mid_response_drops_the_socket_after_what_was_written(url):
     assert exchange_bytes(url, HEAD % b"/fail" + b"\r\n").endswith(b"5\r\nfirst\r\n")
 

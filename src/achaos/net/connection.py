@@ -138,6 +138,10 @@ class Connection(HttpToolsProtocol):
         self._clear_deadline()
         if not self.parser.should_upgrade():
             super().on_message_complete()
+            if (
+                not self.pipeline
+            ):  # a large body has paused it, and only by reading do we see the client leave
+                self.flow.resume_reading()
 
     def on_response_complete(self) -> None:
         self._output.flush()
