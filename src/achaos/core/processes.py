@@ -165,9 +165,14 @@ def is_running(pid: int) -> bool:
         return False
     except PermissionError:
         return True
+    return _status_of(pid)[:1] != [b"Z"]
+
+
+def _status_of(pid: int) -> list[bytes]:
+    """Its state, its parent and so on. Empty if it has gone, and where there is no /proc."""
     with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
-        return not status.read().rpartition(b") ")[2].startswith(b"Z")
-    return True
+        return status.read().rpartition(b") ")[2].split()  # its name comes first, and may hold anything
+    return []
 
 
 def is_lasting(pid: int) -> bool:
@@ -183,8 +188,8 @@ def is_lasting(pid: int) -> bool:
 def _parent_of(pid: int) -> int:
     """0 if it has gone, and on Windows, where no process gets out of its job."""
     if sys.platform == "linux":
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as status:
-            return int(status.read().rpartition(b") ")[2].split()[1])
+        if status := _status_of(pid):
+            return int(status[1])
     elif sys.platform != "win32":
         import psutil
 
