@@ -157,3 +157,14 @@ def test_a_run_of_the_first_format_can_be_joined_and_stays_whole(tmp_path):
         events = sorted(run.trace().select(), key=lambda event: event.seq)
     assert events[: len(before)] == sorted(before, key=lambda event: event.seq)
     assert events[-1].payload == "x" * 9000
+
+
+def test_large_payloads_and_many_events_come_out_of_a_wait_as_they_went_in(run, tmp_path):
+    payloads = [{"text": f"é {number} " * (2000 if number % 200 == 0 else 1)} for number in range(2345)]
+    with locked(tmp_path):
+        for payload in payloads:
+            run.record("tool.result", "read", payload, call=run.new_id())
+        assert not run.store.catch_up()
+    trace = run.trace()
+    assert [event.payload for event in trace.select("tool.result")] == payloads
+    assert not trace.gaps

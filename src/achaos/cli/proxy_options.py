@@ -87,6 +87,7 @@ class ProxyOptions:
     @contextmanager
     def open_run(self, name: str, command: Sequence[str] = ()) -> "Iterator[Listener]":
         """The run, under live control. Its report is written on the way out."""
+        from achaos.core.housekeeping import housekeeping
         from achaos.engine.run import Run, RunOptions
         from achaos.engine.store.state_dir import new_run_folder
         from achaos.live_control.file_watcher import WatchedFiles
@@ -118,6 +119,7 @@ class ProxyOptions:
                 [*command, *(part for line in self.headers for part in ("--header", line))]
             )
             with ExitStack() as held:
+                held.enter_context(housekeeping())
                 listener = held.enter_context(Listener(run, files, name))
                 if self.control:
                     held.enter_context(self._control_api(listener, self.control))

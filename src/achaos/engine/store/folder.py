@@ -2,13 +2,17 @@
 
 import contextlib
 import sqlite3
+import zlib
 from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
+
+from msgspec import msgpack
 
 from achaos.core.events import RUN_GAP, RUN_JOINED, RUN_LEFT, RUN_WATCHING
 from achaos.core.limits import MIB, run_limit, spelled
@@ -22,8 +26,25 @@ from achaos.engine.store.rows import Batch, Row
 LIFE_CYCLE = frozenset({RUN_JOINED, RUN_WATCHING, RUN_LEFT, RUN_GAP})  # stored even when nothing else is
 
 _MOST_WAITING = 16 * MIB
+_MOST_AT_ONCE = 1024  # notes, which take three times their memory while they are being stored
 _ROW_BYTES = 400  # besides its payload, on disk and in memory
 _LOCKED_OUT = "the store was locked by another process for too long, so events were lost"
+
+
+@dataclass(slots=True)
+class _Waiting:
+    held: Batch | bytes
+    size: int
+    number: int  # of the run that it was made for
+
+    def pack(self) -> None:
+        """To a fraction of its memory."""
+        if isinstance(self.held, Batch):
+            self.held = zlib.compress(msgpack.encode(self.held), 1)
+
+    def batch(self) -> Batch:
+        held = self.held
+        return held if isinstance(held, Batch) else msgpack.decode(zlib.decompress(held), type=Batch)
 
 
 class RunFolder:
@@ -35,7 +56,7 @@ class RunFolder:
         self.path, self._rows, self._warn = path, rows, warn
         self.capped: str | None = None
         self._cap = run_limit()
-        self._waiting: deque[tuple[Batch, int, int]] = deque()  # with its size, and the run it was made for
+        self._waiting: deque[_Waiting] = deque()
         self._waiting_bytes = 0
         self.is_losing = False  # what comes while too much waits
         path.mkdir(0o700, parents=True, exist_ok=True)
@@ -75,7 +96,7 @@ class RunFolder:
             if self.capped or self.is_losing:
                 self._put(self._rows.rows([note for note in notes if note[0] in LIFE_CYCLE]))
                 return
-            count = _fitting(notes, room)
+            count = _fitting(notes[:_MOST_AT_ONCE], room)
             self._put(self._rows.rows(notes[:count]))
             notes = notes[count:]
 
@@ -129,7 +150,7 @@ class RunFolder:
         if batch.rows:
             size = sum(map(len, map(itemgetter(6), batch.rows))) + _ROW_BYTES * len(batch.rows)
             size += sum(map(len, map(itemgetter(1), batch.parts)))
-            self._waiting.append((batch, size, self._number))
+            self._waiting.append(_Waiting(batch, size, self._number))
             self._waiting_bytes += size
             self._drain()
 
@@ -139,15 +160,16 @@ class RunFolder:
                 self._patience.attempt(self._store_oldest)
             except Locked:
                 self.presence.set_behind(True)
+                self._waiting[-1].pack()
                 return
-            self._waiting_bytes -= self._waiting.popleft()[1]
+            self._waiting_bytes -= self._waiting.popleft().size
         self.is_losing = False
         self.presence.set_behind(False)
 
     def _store_oldest(self) -> None:
-        batch, _, number = self._waiting[0]
+        oldest = self._waiting[0]
         with sqlite.transaction(self.database):
-            is_stale = number_of(self.database) != number
+            batch, is_stale = oldest.batch(), number_of(self.database) != oldest.number
             sqlite.insert(self.database, made_whole(batch, self.database, self.path) if is_stale else batch)
 
 

@@ -29,6 +29,9 @@ _COPYING = ".copying-"
 _MOST_CARRIED = 5000  # rows of each sort
 _LONGEST_CALL, _LONGEST_DELIVERY = 3600, 60  # seconds, after which neither is waited for
 _SHARED_MEMORY = 32 * KIB
+_SMALL_CACHE = (
+    "cache_size = -256"  # KiB. Writing touches few pages, and the system has the file in memory anyway
+)
 _EXPERIMENTS = (events.RUN_CRITERIA, events.TARGET_STARTED, events.WORLD_OPENED)  # which must stay whole
 _LABEL = "json_extract(CAST(labels AS TEXT), '$.{}')".format
 _FACT = "json_extract(CAST(data AS TEXT), '$.{}')".format
@@ -51,11 +54,15 @@ def _listed(words: Iterable[str]) -> str:
     return f"({', '.join(map(repr, words))})"
 
 
+# A table, since a subquery would have a cache whose size cannot be set.
+_REPLIED = f"""
+PRAGMA temp.{_SMALL_CACHE};
+CREATE TEMP TABLE replied (call TEXT PRIMARY KEY) WITHOUT ROWID;
+INSERT OR IGNORE INTO replied SELECT call FROM events WHERE kind IN {_listed(kind.reply for kind in CALL_KINDS)}
+"""
 _UNDER_WAY = f"""
 SELECT call, seq FROM events
-WHERE kind IN {_listed(kind.call for kind in CALL_KINDS)} AND time > ? AND call NOT IN (
-    SELECT call FROM events WHERE kind IN {_listed(kind.reply for kind in CALL_KINDS)} AND call IS NOT NULL
-)
+WHERE kind IN {_listed(kind.call for kind in CALL_KINDS)} AND time > ? AND call NOT IN replied
 UNION ALL SELECT call, seq FROM events WHERE kind = '{events.FAULT_FIRED}' AND time > ?
 AND {_FACT("injection")} NOT IN (
     SELECT coalesce({_FACT("injection")}, '') FROM events
@@ -77,6 +84,7 @@ class Rotation:
         (page,) = database.execute("PRAGMA page_size").fetchone()
         database.execute(f"PRAGMA wal_autocheckpoint = {min(self._log, sqlite.LOG_BYTES) // page}")
         database.execute(f"PRAGMA journal_size_limit = {self._log}")
+        database.execute(f"PRAGMA {_SMALL_CACHE}")  # a copy is made with as much again
         database.execute("PRAGMA secure_delete = FAST")  # or all that is moved out would be written over
 
     def is_possible(self) -> bool:
@@ -118,6 +126,7 @@ class Rotation:
         os.close(os.open(file, os.O_CREAT | os.O_WRONLY, 0o600))
         self._database.execute("VACUUM INTO ?", (str(file),))
         copy = sqlite3.connect(file, isolation_level=None)
+        copy.execute(f"PRAGMA {_SMALL_CACHE}")
         copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; DELETE FROM proxies")
         return copy
 
@@ -206,6 +215,7 @@ def _lasting(run: sqlite3.Connection, running: frozenset[str]) -> set[int]:
 def _under_way(run: sqlite3.Connection, running: frozenset[str], room: int) -> set[int]:
     """The events of calls with no reply yet, and of faults not yet delivered: the newest that fit in `room`."""
     now = time.time()
+    run.executescript(_REPLIED)
     found = run.execute(_UNDER_WAY, (now - _LONGEST_CALL, now - _LONGEST_DELIVERY)).fetchall()
     calls = {call: [seq] for call, seq in found if call and call.partition("-")[0] in running}
     query = "SELECT call, seq FROM events WHERE call IN (SELECT value FROM json_each(?))"

@@ -33,6 +33,7 @@ _APPLICATION_ID = int.from_bytes(b"acha")
 _KEPT_LOG_BYTES = 4 << 20  # the write-ahead log grows while a report is read, and shrinks back to this
 _PAGE = 8192
 _ROWS_AT_ONCE = 64  # 704 values; old SQLites allow 999
+_PARTS_AT_ONCE = 4
 # By the version that each leads to. A new store goes through them all.
 _MIGRATIONS = {
     1: [
@@ -137,14 +138,13 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
 def insert(database: sqlite3.Connection, batch: Batch) -> None:
     # sqlite3 binds a bytearray at once, but first searches for an adapter for each `bytes`.
     if batch.parts:
-        _insert(
-            database, "OR IGNORE INTO parts", "(?,?,?,?)", batch.parts, list(zip(*batch.parts, strict=True))
-        )
+        columns: list[Iterable[Any]] = list(zip(*batch.parts, strict=True))
+        _insert(database, "OR IGNORE INTO parts", "(?,?,?,?)", batch.parts, columns, _PARTS_AT_ONCE)
     if batch.rows:
-        columns: list[Iterable[Any]] = list(zip(*batch.rows, strict=True))
+        columns = list(zip(*batch.rows, strict=True))
         facts = {text: bytearray(text) for text in {*columns[4], *columns[5]}}.__getitem__
         columns[4:7] = map(facts, columns[4]), map(facts, columns[5]), map(bytearray, columns[6])
-        _insert(database, "INTO events", "(?,?,?,?,?,?,?,?,?,?,NULL,?)", batch.rows, columns)
+        _insert(database, "INTO events", "(?,?,?,?,?,?,?,?,?,?,NULL,?)", batch.rows, columns, _ROWS_AT_ONCE)
 
 
 def insert_at(database: sqlite3.Connection, row: Row, seq: int) -> None:
@@ -152,16 +152,24 @@ def insert_at(database: sqlite3.Connection, row: Row, seq: int) -> None:
 
 
 def _insert(
-    database: sqlite3.Connection, into: str, each: str, rows: Sequence[Any], columns: Sequence[Iterable[Any]]
+    database: sqlite3.Connection,
+    into: str,
+    each: str,
+    rows: Sequence[Any],
+    columns: Sequence[Iterable[Any]],
+    at_once: int,
 ) -> None:
     width = len(columns) + 1
     values: list[Any] = [None] * (width * len(rows))
     for place, column in enumerate((*columns, map(crc32, map(_packed, rows)))):
         values[place::width] = column
     # Each statement gives up the GIL and must win it back from the traffic, so there should be few.
-    for start in range(0, len(values), width * _ROWS_AT_ONCE):
-        some = values[start : start + width * _ROWS_AT_ONCE]
-        database.execute(f"INSERT {into} VALUES {','.join([each] * (len(some) // width))}", some)
+    # They come in few sizes, since sqlite3 keeps one of each, with a copy of its last values.
+    start = 0
+    while left := len(rows) - start:
+        count = min(at_once, 1 << (left.bit_length() - 1))
+        some = values[width * start : width * (start := start + count)]
+        database.execute(f"INSERT {into} VALUES {','.join([each] * count)}", some)
 
 
 def parts_of(database: sqlite3.Connection, keys: Sequence[bytes]) -> Iterator[PartRow]:

@@ -10,6 +10,7 @@ import os
 import sys
 
 from achaos.core.errors import UserError
+from achaos.core.housekeeping import housekeeping
 from achaos.core.terminal_escape import printable
 from achaos.logins.lending import Login
 from achaos.net.cookies import Cookies
@@ -67,7 +68,8 @@ async def relay(upstream: Upstream, *, tells_secrets: bool) -> int:
 def main() -> int:
     try:
         upstream = Upstream(**json.loads(os.environ[BRIDGE_SETTINGS]))
-        return run_loop(relay(upstream, tells_secrets="--tell-secrets" in sys.argv))
+        with housekeeping():
+            return run_loop(relay(upstream, tells_secrets="--tell-secrets" in sys.argv))
     except UserError as error:
         print(f"achaos: {printable(str(error))}", file=sys.stderr)
         return 2
