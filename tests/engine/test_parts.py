@@ -142,6 +142,23 @@ def test_every_turn_is_kept_and_examined_once(tmp_path, monkeypatch):
     assert pickle.loads(pickle.dumps(events)) == events
 
 
+def test_many_tools_ahead_of_a_history_do_not_make_it_be_read_whole(monkeypatch):
+    parsed, parse = [], parts._members_of
+    monkeypatch.setattr(parts, "_members_of", lambda text: parsed.append(len(text)) or parse(text))
+    tools = [{"name": f"tool_{number}", "description": "It helps."} for number in range(40)]
+    requests = [{"tools": tools, **request} for request in conversation(60)]
+    assert [event.payload for event in requests_of(*requests)] == requests
+    assert parsed[-1] < len(json.dumps(requests[-1])) / 4
+
+
+def test_a_member_that_comes_again_keeps_what_was_found_in_it():
+    system = f"{CANARY} password={SECRET} ".ljust(5000, "x")
+    changed = system.replace(CANARY, "y" * len(CANARY))
+    events = requests_of(*({"system": each, "n": n} for n, each in enumerate([system, system, changed])))
+    assert [event.canaries for event in events] == [(CANARY,), (CANARY,), ()]
+    assert all(event.redacted and SECRET.encode() not in event.payload_json for event in events)
+
+
 def test_a_result_that_comes_again_is_stored_once(tmp_path):
     result = {"text": "x" * 30_000 + CANARY, "password": SECRET}
     with Run(Plan(), RunOptions(tmp_path)) as run:

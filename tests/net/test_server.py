@@ -124,6 +124,19 @@ def test_a_failure_in_mid_response_drops_the_socket_after_what_was_written(url):
     assert exchange_bytes(url, HEAD % b"/fail" + b"\r\n").endswith(b"5\r\nfirst\r\n")
 
 
+def test_large_and_small_bodies_that_are_sent_without_waiting_stay_apart():
+    bodies = [b"a" * 700_000, b"b", b"c" * 20_000, b"d" * 300_000]
+    heads = [HEAD % b"/" + b"content-length: %d\r\n" % len(body) for body in bodies]
+    heads[-1] += b"connection: close\r\n"
+    requests = b"".join(head + b"\r\n" + body for head, body in zip(heads, bodies, strict=True))
+    with serving_in_thread(as_app(handle)) as url, connect(url) as connection:
+        sender = threading.Thread(target=connection.sendall, args=(requests,))
+        sender.start()
+        replies = read_until(connection).split(b"HTTP/1.1 200")[1:]
+        sender.join()
+    assert [reply.partition(b"\r\n\r\n")[2] for reply in replies] == bodies
+
+
 def test_an_offer_to_upgrade_is_declined_and_the_body_kept(url):
     offer = b"connection: Upgrade, close\r\nupgrade: h2c\r\ncontent-length: 4\r\n\r\nbody"
     assert exchange_bytes(url, HEAD % b"/" + offer).endswith(b"\r\n\r\nbody")

@@ -46,6 +46,15 @@ def test_what_is_encoded_parses_back(data, name, id, retry):
     assert meaning(sse.parse(stream)) == [(data.encode(), name, id, retry)]
 
 
+@quick
+@given(
+    st.lists(st.sampled_from([b"data: 1\n\n", b"event: e\ndata: 2\n\n", b"data: \n\n", *TOKENS]), max_size=8)
+)
+def test_the_data_of_a_whole_stream_is_that_of_its_events(pieces):
+    stream = b"".join(pieces)
+    assert sse.data_in(stream) == [event.data for event in sse.parse_to_the_end(stream) if event.data]
+
+
 def test_a_rewrite_keeps_everything_but_the_data():
     (event,) = sse.parse(b"id: 4\r\n: note\r\nretry: 50\r\nevent: message\r\ndata: a\r\ndata:b\r\n\r\n")
     assert event.data == b"a\nb"

@@ -56,11 +56,14 @@ class Body(Reply):
     may_never_end = False  # then no rule waits for all of it
     can_stay_silent = True  # the client can give up on it, so a hang needs no end
     keep_alive: Any = None
-    weight: int | None = None  # bytes that it keeps alive, if it may be read later, off the traffic's path
     chunks_passed = 0
 
     def size(self, piece: Any) -> int:
         return 1
+
+    def weight(self, pieces: Sequence[Any]) -> int | None:
+        """The bytes that it keeps alive, if these may be read later, off the traffic's path."""
+        return None
 
     def opening(self, may_differ: bool) -> Any:
         """The message that goes ahead of the pieces, if there is one. `may_differ`: from those that came."""

@@ -100,10 +100,11 @@ class Stream:
             raise
         finally:
             settle = partial(self._settle, given, room >= 0, outcome, failure)
-            if body.weight is None or room < 0 or self._due is not None or call.run.breaker.has_limits:
+            is_awaited = room < 0 or self._due is not None or call.run.breaker.has_limits
+            if is_awaited or (weight := body.weight(given)) is None:
                 call.record_reply(*settle())
             else:  # nothing waits on what it says, so the client need not wait for it to be read
-                call.record_reply(LazyPayload(settle, body.weight + sum(map(body.size, given))), NOTHING)
+                call.record_reply(LazyPayload(settle, weight), NOTHING)
         if pacer and pacer.ending:
             yield from call.show(pacer.ending, body)
 

@@ -63,6 +63,7 @@ class Connection(HttpToolsProtocol):
         self._refused = False
         self._framing_bytes = 0  # received since the last byte of a body
         self._body_bytes = 0
+        self._pieces: list[bytes] | None = None  # of a body that its handler is given whole
         self._wants_websocket = False
         self._tunnel: Tunnel | None = None
 
@@ -83,6 +84,7 @@ class Connection(HttpToolsProtocol):
         self._unset_keepalive_if_required()
         self._cancel_handler()
         self._notes.clear()
+        self._pieces = None
 
     def data_received(self, data: bytes) -> None:
         if self._refused:
@@ -121,7 +123,10 @@ class Connection(HttpToolsProtocol):
         ):
             raise self._headers_too_large()
         self._admit()
-        self._check_body_size(int(headers.find(self.headers, b"content-length") or 0))
+        length = int(headers.find(self.headers, b"content-length") or 0)
+        self._check_body_size(length)
+        # uvicorn would copy each piece twice, and stop reading after it.
+        self._pieces = [] if length > _GATHERED_BYTES and not self._listen.takes_uploads else None
         if not self.parser.should_upgrade():
             super().on_headers_complete()
             self.cycle.transport = self._output  # type: ignore[assignment]
@@ -130,12 +135,17 @@ class Connection(HttpToolsProtocol):
         self._framing_bytes = 0
         self._body_bytes += len(body)
         self._check_body_size(self._body_bytes)
-        super().on_body(body)
+        if self._pieces is None:
+            super().on_body(body)
+        elif not self.cycle.response_complete:
+            self._pieces.append(body)
 
     def on_message_complete(self) -> None:
         self._receiving = False
         self._framing_bytes = 0
         self._clear_deadline()
+        if pieces := self._pieces:
+            self._pieces, self.cycle.body = None, b"".join(pieces)  # type: ignore[assignment]
         if not self.parser.should_upgrade():
             super().on_message_complete()
             if (

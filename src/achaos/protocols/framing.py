@@ -70,7 +70,13 @@ class Framing(ABC):
         return as_object(load(frame.data)) if frame.data else {}
 
     def events(self, body: bytes) -> list[Json]:
-        return [event for event in map(self.event, self.frames(body)) if event]
+        return self.read(body)[0]
+
+    def read(self, body: bytes) -> tuple[list[Json], bytes | None]:
+        """Its events, and the last of its data, which need not be JSON."""
+        frames = self.frames(body)
+        last = next((frame.data for frame in reversed(frames) if frame.data), None)
+        return list(filter(None, map(self.event, frames))), last
 
     def changed(self, frame: Frame, event: Json) -> bytes:
         return self.with_data(frame, spelled_as(frame, event))
@@ -111,6 +117,10 @@ class ServerSentEvents(Framing):
 
     def frames(self, body: bytes) -> list[Frame]:
         return sse.parse_to_the_end(body)
+
+    def read(self, body: bytes) -> tuple[list[Json], bytes | None]:
+        texts = sse.data_in(body)
+        return list(filter(None, as_objects(list(map(load, texts))))), texts[-1] if texts else None
 
     def with_data(self, frame: Frame, data: bytes) -> bytes:
         return bytes(frame.with_data(data))

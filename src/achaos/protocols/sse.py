@@ -13,6 +13,7 @@ MEDIA_TYPE = "text/event-stream"
 _BOM = b"\xef\xbb\xbf"
 _LINE_ENDS = (b"\n", b"\r")
 _USUAL_EVENT = re.compile(rb"(?:event: ([!-~]*+)\n)?data: ([^\n]*+)\n\n")
+_USUAL_EVENT_OR_THE_REST = re.compile(_USUAL_EVENT.pattern + rb"|(.+)", re.DOTALL)
 
 
 class EventTooLarge(ValueError):
@@ -74,6 +75,14 @@ def parse_to_the_end(stream: bytes) -> list[ServerSentEvent]:
     parser = Parser()
     events, rest = parser.feed(stream), parser.rest()
     return [*events, _read_fields(rest.splitlines(), rest)] if rest else events
+
+
+def data_in(stream: bytes) -> list[bytes]:
+    """Of each event that has any, as `parse_to_the_end` reads them."""
+    found = [] if b"\r" in stream else _USUAL_EVENT_OR_THE_REST.findall(stream)
+    if found and not found[-1][2]:
+        return [data for _, data, _ in found if data]
+    return [event.data for event in parse_to_the_end(stream) if event.data]
 
 
 class Parser:

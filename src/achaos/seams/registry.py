@@ -29,7 +29,7 @@ def call_for(
 ) -> HttpCall:
     """An operation that `api` describes is plain HTTP, whatever it looks like."""
     plugins.load_installed()
-    for recogniser in () if api.operation(request) else PROTOCOLS:
+    for recogniser in () if api is not UNDESCRIBED and api.operation(request) else PROTOCOLS:
         if (call := recogniser(run, request, labels)) is not None:
             return call
     return PlainHttpCall(run, request, labels, api)

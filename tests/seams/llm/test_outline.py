@@ -23,6 +23,7 @@ def request_with(messages, **options):
 @given(EDITS, st.sampled_from([None, 1]))
 def test_a_history_that_grows_and_is_edited_is_read_whole(monkeypatch, edits, indent):
     monkeypatch.setattr(outline, "_NEWEST", 2)
+    monkeypatch.setattr(outline, "SHORT", 0)
     messages = []
     with Run(Plan()) as run:
         for dropped, added in edits:
@@ -47,7 +48,7 @@ def test_the_old_part_of_a_conversation_is_not_parsed_again(monkeypatch):
 
 @pytest.mark.parametrize("end", [b"]}", b"", b"{]}"])
 def test_a_known_opening_does_not_mend_broken_json(end):
-    body = request_with([{"n": number} for number in range(20)])
+    body = request_with([{"n": number} if number else {"text": "x" * outline.SHORT} for number in range(20)])
     with Run(Plan()) as run:
         outline.outline_of(run, CODEC, body)
         assert outline.outline_of(run, CODEC, body[: body.index(b'{"n": 14}')] + end) is None

@@ -276,6 +276,7 @@ def test_a_tool_that_the_provider_runs_is_recorded_and_its_rules_are_skipped(
     rules = [fault(target=name) for fault in (faults.PoisonToolDescription, faults.ToolResultInjection)]
     with through("transport", provider, *rules) as (client, run):
         client.post(path, json={"model": "m", "tools": [offered]})
+        run.set_faults([])  # it has met the rules by now
         assert skips(run) == [
             (name, "the provider describes this tool itself"),
             (name, "the provider runs this tool itself"),

@@ -21,14 +21,18 @@ class Child(NamedTuple):
     start: int
 
 
+def without_escaped_quotes(blob: bytes) -> bytes:
+    """As long as the JSON, with no quotes but those that open and close its strings."""
+    return blob.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+
+
 class JsonOutline:
     def __init__(self, blob: bytes, allowance: Allowance) -> None:
         self._blob, self._allowance = blob, allowance
 
     @cached_property
     def text(self) -> bytes:
-        """As long as the JSON, with no quotes but those that open and close its strings."""
-        return self._blob.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        return without_escaped_quotes(self._blob)
 
     @cached_property
     def _backwards(self) -> bytes:

@@ -82,7 +82,7 @@ class RowMaker:
         # By columns, so that the loops run in C.
         kinds, targets, times, calls, labels, data, payloads = zip(*notes, strict=True)
         if Raw in set(map(type, payloads)):
-            payloads = tuple(map(bytes, payloads))
+            payloads = tuple(map(_as_bytes, payloads))
         # A batch's notes share a few label and data objects, which are written out once each.
         ids = list(map(id, labels + data))
         facts = {
@@ -248,6 +248,14 @@ def with_digest(row: Row) -> Row:
 
 def gap_note(reason: str) -> Note:
     return (RUN_GAP, "", time.time(), None, {}, {"reason": reason}, b"null")
+
+
+def _as_bytes(payload: bytes | Raw) -> bytes:
+    """`bytes` would copy all of a conversation. What a Raw gives to pickle is the very object that it spans."""
+    if type(payload) is bytes:
+        return payload
+    spanned = payload.__reduce__()[1][0]
+    return spanned if type(spanned) is bytes else bytes(payload)
 
 
 def _named(name: bytes, text: bytes) -> bytes:

@@ -21,6 +21,7 @@ from achaos.core import call_identity, lossless_json
 from achaos.core.events import LLM, TOOL_REPORTED, Event
 from achaos.core.limits import KIB, MIB
 from achaos.core.openings import Opening, Openings
+from achaos.core.redaction.json_outline import without_escaped_quotes
 from achaos.core.split_event import Member, Pieces, SplitEvent
 from achaos.engine.store.rows import CUT, REDACTED, SHARED, SPLIT, Batch, Damaged, PartRow, Row
 
@@ -56,6 +57,15 @@ class _Known(NamedTuple):
     found: Examined
 
 
+class _Member(NamedTuple):
+    """A large one of a request."""
+
+    text: Raw
+    how: int
+    keys: bytes
+    found: Examined
+
+
 class Request(NamedTuple):
     outline: bytes
     found: Examined
@@ -77,9 +87,10 @@ class Splitter:
         self._older: dict[_Id, _Known] = {}
         self._new: list[PartRow] = []
         self._openings = Openings[list[_Id]]()
+        self._last: dict[str, _Member] = {}  # its tools and its system prompt come again as a rule
 
     def forget(self) -> None:
-        self._known, self._older, self._openings = {}, {}, Openings()
+        self._known, self._older, self._openings, self._last = {}, {}, Openings(), {}
 
     def new_parts(self) -> list[PartRow]:
         """Since it was last asked."""
@@ -104,13 +115,19 @@ class Splitter:
     def request(self, text: bytes, examine: Examine) -> Request | None:
         """None if it has no large member, or is no object."""
         self._make_room()
-        opening, members = self._past_opening(text)
+        opening, members, lists = self._past_opening(text)
         large = {
-            name: value
-            for name, value in members.items()
-            if len(value) >= _LARGE_MEMBER or (opening and name == opening.name)
+            name: value for name, value in members.items() if len(value) >= _LARGE_MEMBER or name in lists
         }
-        lists = {name: items for name, value in large.items() if (items := _objects_in(value))}
+        same = {
+            name: last
+            for name, last in self._last.items()
+            if name not in lists and large.get(name) == last.text
+        }
+        changed = {name: value for name, value in large.items() if name not in same}
+        lists = {
+            name: items for name, value in changed.items() if (items := lists.get(name) or _objects_in(value))
+        }
         if not large or len(members) > _MOST_MEMBERS or sum(map(len, lists.values())) > _MOST_ITEMS:
             return None
         names = {name: lossless_json.dumps(name) for name in members}
@@ -118,7 +135,7 @@ class Splitter:
         groups: dict[_Id, list[_Id]] = {}
         ids = {
             name: self._identify(names[name], lists.get(name) or [value], fresh, groups)
-            for name, value in large.items()
+            for name, value in changed.items()
         }
         if opening:
             ids[opening.name][:0] = opening.passed
@@ -135,12 +152,17 @@ class Splitter:
         if groups:
             name = max(lists, key=lambda name: sum(id in groups for id in ids[name]))
             self._note_opening(text, opening, name, members[name], lists[name], ids[name])
+        stored = same | {
+            name: _Member(value, _LIST if name in lists else _ONE, *self._together(ids[name]))
+            for name, value in changed.items()
+        }
+        self._last = {name: each for name, each in stored.items() if not (opening and name == opening.name)}
         outline, stand_in, findings = [], lossless_json.loads_by_value(rest), [in_rest]
         shown = _members_of(kept) if in_rest.flags else members
         for name, (label, value) in zip(members, shown.items(), strict=False):
             if name in large:
-                keys, found = self._together(ids[name])
-                outline.append((lossless_json.dumps(label), _LIST if name in lists else _ONE, keys))
+                _, how, keys, found = stored[name]
+                outline.append((lossless_json.dumps(label), how, keys))
                 stand_in[name] = found.digest
                 findings.append(found)
             else:
@@ -157,14 +179,14 @@ class Splitter:
             return (*row[:6], request.outline, row[7], row[8], row[9] | SPLIT)
         return row
 
-    def _past_opening(self, text: bytes) -> tuple[_Opening | None, dict[str, Raw]]:
-        """If it starts as an earlier one did, its members without the groups that it shares, which go unread."""
+    def _past_opening(self, text: bytes) -> tuple[_Opening | None, dict[str, Raw], dict[str, list[Raw]]]:
+        """If it starts as an earlier one did, its members and that list's items, less the groups that it shares."""
         for opening in self._openings.of(text):
             if all(map(self._recall, opening.passed)):
                 members = _members_of(opening.left_out_of(text))
-                if _objects_in(members.get(opening.name, Raw(b"null"))):
-                    return opening, members
-        return None, _members_of(text)
+                if items := _objects_in(members.get(opening.name, Raw(b"null"))):
+                    return opening, members, {opening.name: items}
+        return None, _members_of(text), {}
 
     def _note_opening(
         self, text: bytes, known: _Opening | None, name: str, whole: Raw, items: list[Raw], ids: list[_Id]
@@ -223,7 +245,7 @@ class Splitter:
 
 
 def _long_strings(body: bytes) -> Iterator[tuple[int, int]]:
-    pieces = body.replace(b"\\\\", b"__").replace(b'\\"', b"__").split(b'"')
+    pieces = without_escaped_quotes(body).split(b'"')
     after_quotes = list(accumulate(len(piece) + 1 for piece in pieces[:-1]))
     spans = zip(after_quotes[::2], after_quotes[1::2], strict=False)
     return ((start - 1, end) for start, end in spans if end - start >= LONG_TEXT - 1)
@@ -259,8 +281,11 @@ def _opening(text: Raw) -> bytes:
 
 def _summed(findings: Sequence[Examined]) -> Examined:
     digests, canaries, flags, private, reshaped = zip(*findings, strict=True)
+    digest = call_identity.digest("".join(digests).encode())
+    if not (any(canaries) or any(flags) or any(private) or any(reshaped)):
+        return Examined(digest)
     return Examined(
-        call_identity.digest("".join(digests).encode()),
+        digest,
         tuple(dict.fromkeys(chain.from_iterable(canaries))),
         sum(bit for bit in (CUT, REDACTED) if any(each & bit for each in set(flags))),
         tuple(sorted(set(chain.from_iterable(private)))),

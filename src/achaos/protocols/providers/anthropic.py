@@ -45,6 +45,7 @@ class Messages(Codec):
     api = "messages"
     draft = MessagesDraft
     marks = re.compile(r"^api\.anthropic\.com|^anthropic-", re.IGNORECASE | re.MULTILINE)
+    other_call_marks = (b"server_tool_use", b"mcp_tool_use")
     keep_alive = named_frame({"type": "ping"})
 
     def serves(self, path: str) -> bool:
@@ -87,6 +88,9 @@ class Messages(Codec):
             result = (text_of(content) or dump(content)) if block else None
             calls.append(OtherCall(use.id, use.name, use.arguments, result, is_error))
         return calls
+
+    def results_in(self, message: Json) -> tuple[ToolResult, ...]:
+        return tuple(map(_result, _blocks(message, "tool_result")))
 
     def offered(self, tools: list[Json]) -> list[ToolDefinition]:
         return [definition(tool, "input_schema") if "name" in tool else built_in_tool(tool) for tool in tools]

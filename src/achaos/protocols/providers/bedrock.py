@@ -52,6 +52,7 @@ class Converse(Codec):
     provider = "bedrock"
     api = "converse"
     draft = ConverseDraft
+    other_call_marks = (b"server_tool_use",)
     framing = AWS_EVENT_STREAM
     marks = re.compile(
         r"^bedrock-runtime[\w.-]*\.(amazonaws\.com|api\.aws)|^authorization: AWS4.*/bedrock/aws4_request",

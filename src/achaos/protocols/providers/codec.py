@@ -38,6 +38,7 @@ class Codec(ABC):
     keep_alive: ClassVar[bytes | None] = b": keep-alive\n\n"
     history: ClassVar[str] = "messages"  # the member of a request that lists the conversation
     tools_key: ClassVar[str] = "tools"  # and the one that lists the tools, or has them as its own `tools`
+    other_call_marks: ClassVar[tuple[bytes, ...]] = ()  # a reply with `other_calls` holds one of these
     keeps_conversations: ClassVar[bool] = False  # so a request may hold a result without its call
 
     @abstractmethod

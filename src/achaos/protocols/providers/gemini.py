@@ -55,6 +55,7 @@ class GenerateContent(Codec):
     provider = "gemini"
     api = "generate"
     draft = GenerateDraft
+    other_call_marks = (b"executableCode", b"toolCall", b"groundingMetadata", b"urlContextMetadata")
     marks = re.compile(
         r"^(generativelanguage|[\w-]*aiplatform)\.googleapis\.com|^x-goog-api-(key|client)",
         re.IGNORECASE | re.MULTILINE,

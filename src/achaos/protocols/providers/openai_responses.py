@@ -38,6 +38,7 @@ class Responses(Codec):
     provider = "openai"
     api = "responses"
     draft = ResponsesDraft
+    other_call_marks = (b'_call"', b'"program"')
     history = "input"
     keeps_conversations = True
 

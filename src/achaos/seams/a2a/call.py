@@ -5,7 +5,7 @@
 a payment mandate is a `payment.call` instead, and meets the rules of both.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -66,7 +66,6 @@ class A2aCall(HttpCall):
 
 
 class AgentCall(A2aCall):
-    is_read_at_once = True  # the buyer's next call may depend on it
     _is_edited = False
 
     def __init__(
@@ -116,6 +115,9 @@ class AgentCall(A2aCall):
 
     def ends(self, event: sse.ServerSentEvent) -> bool:
         return Said([self._result(load(event.data or b""))]).ended
+
+    def is_read_at_once(self, pieces: Sequence[bytes]) -> bool:
+        return True  # the buyer's next call may depend on it
 
     def read(self, body: bytes, streamed: bool) -> Reading:
         texts = [event.data for event in sse.parse(body) if event.data] if streamed else [body] * bool(body)

@@ -8,6 +8,8 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 
+from msgspec import Raw
+
 from achaos.core import lossless_json
 from achaos.core.content import CannotCarry, Content, Reach
 from achaos.core.effects import Answer, Corrupt, Effect, Fail, Hang, Replace, Reroute, Terminal
@@ -51,7 +53,6 @@ class HttpCall(Call):
     reads_bodies = True  # if not, a successful response that is no event stream is not kept
     is_billed = True  # its response counts against the run's limits
     has_endless_streams = False
-    is_read_at_once = False  # rather than when its event is stored
     framing: Framing = SSE  # of its response, if that is a stream
     keep_alive: bytes | None = b": keep-alive\n\n"
     rewrites_afresh = False  # `rewrite` leaves its reading alone, so it can be tried before a fault fires
@@ -90,6 +91,10 @@ class HttpCall(Call):
 
     def read(self, body: bytes, streamed: bool) -> Reading:
         raise NotImplementedError
+
+    def is_read_at_once(self, pieces: Sequence[bytes]) -> bool:
+        """Of a response that has passed: rather than when its event is stored."""
+        return False
 
     def editable(self, reading: Reading, streamed: bool) -> Content | None:
         """What faults are given. Asked for only when a rule needs it."""
@@ -216,9 +221,16 @@ class HttpBody(Body):
         self.is_kept = self.is_stream or call.reads_bodies or not committed
         self.is_billed_whole = call.is_billed and call.reads_bodies and not self.is_stream
         self.may_never_end = self.is_stream and call.has_endless_streams
-        self.weight = None if call.is_read_at_once else len(call.http.body) + _CALL_BYTES
 
     size = staticmethod(len)  # type: ignore[assignment]
+
+    def weight(self, pieces: Sequence[bytes]) -> int | None:
+        call = self._call
+        if call.is_read_at_once(pieces):
+            return None
+        # A request that is recorded as it came is counted with its own event.
+        request = 0 if type(call.arguments) is Raw else len(call.http.body)
+        return _CALL_BYTES + request + sum(map(len, pieces))
 
     def payload(self) -> Any:
         return self._reading.payload

@@ -17,6 +17,7 @@ from achaos.seams.httpx_transport.compat import as_stream, decoded, library_of
 from achaos.seams.httpx_transport.driver import AsyncDriver, SyncDriver
 from achaos.seams.httpx_transport.routes import Routes
 from achaos.seams.registry import call_for
+from achaos.seams.rest.api import UNDESCRIBED
 from achaos.seams.rest.described import DescribedApis, OpenApiFiles
 from achaos.sessions import context
 from achaos.sessions.origin import labels
@@ -89,7 +90,7 @@ class ChaosTransport(_Transport):
         folder: str | os.PathLike[str] | None = None,
         openapi: OpenApiFiles = None,
     ) -> None:
-        self._apis = DescribedApis(openapi)
+        self._apis = None if openapi is None else DescribedApis(openapi)
         self._source = faults if isinstance(faults, RunSource) else RunSource(faults, seed, folder)
         self._wrapped = wrapped
         self._limit = message_limit()
@@ -152,11 +153,13 @@ class ChaosTransport(_Transport):
         path, _, query = url.raw_path.decode().partition("?")
         if body and not body.startswith(b"{") and (coding := request.headers.get("content-encoding")):
             body = decoded(library_of(request.__class__), coding.encode(), body, self._limit) or body
-        origin = f"{url.scheme}://{url.netloc.decode()}"
+        authority = url.netloc.decode()
+        origin = f"{url.scheme}://{authority}"
         given = HttpRequest(request.method, origin, path, query, request.headers.raw, body)
         if not hasattr(request, "_content"):
             given.upload = partial(_read_upload, request, self._limit)
-        flow = call_for(run, given, labels(), self._apis.at(url.host, url.netloc.decode())).start(self._limit)
+        api = self._apis.at(url.host, authority) if self._apis else UNDESCRIBED
+        flow = call_for(run, given, labels(), api).start(self._limit)
         return as_stream(kind, request.__class__, kind.stream_kind)(flow, given, inner, request)
 
     def _is_seen_elsewhere(self, run: Run, inner: Any, request: Any) -> bool:

@@ -124,8 +124,7 @@ class ModelCall(HttpCall):
             self._edit_tools(self._codec)
         if outline is not None:
             self.arguments = msgspec.Raw(self.http.body)
-        # What it says of the provider's own tools must be recorded before the run is judged.
-        self.is_read_at_once = not run.faulted_points.isdisjoint(tool_messages.POINTS)
+        self._has_tool_rules = not run.faulted_points.isdisjoint(tool_messages.POINTS)
 
     def _may_be_billed(self, request: HttpRequest) -> bool:
         return other_apis.may_be_billed(request, self._model)
@@ -223,6 +222,11 @@ class ModelCall(HttpCall):
             return True
         return self._codec is not None and self._codec.ends(self.framing.event(event))
 
+    def is_read_at_once(self, pieces: Sequence[bytes]) -> bool:
+        """What it says of the provider's own tools must meet the rules as they are now."""
+        marks = self._style.other_call_marks if self._has_tool_rules else ()
+        return bool(marks) and any(map(b"".join(pieces).__contains__, marks))
+
     def read(self, body: bytes, streamed: bool) -> Reading:
         codec = self._codec
         if streamed:
@@ -290,7 +294,7 @@ class ModelCall(HttpCall):
             return facts
         if self._codec is not None and (reply.usage in (None, Usage()) or not reading.finished):
             reply, facts["estimated"] = spending.estimated(reply, self.http), True
-        if self.is_read_at_once and isinstance(reading.payload, dict):
+        if self._has_tool_rules and isinstance(reading.payload, dict):
             tool_messages.skip_providers_calls(self.run, self.labels, reading.payload.get("other_calls", ()))
         return spending.charge(self.run, reply, facts)
 
@@ -298,9 +302,8 @@ class ModelCall(HttpCall):
         return StreamBody(reading.parsed[0], self.framing) if streamed else JsonBody(reading.parsed[0])
 
     def _read_stream(self, body: bytes) -> Reading:
-        frames = self.framing.frames(body)
-        done = _DONE in [frame.data for frame in frames if frame.data][-1:]
-        events = [event for event in map(self.framing.event, frames) if event]
+        events, last = self.framing.read(body)
+        done = last == _DONE
         if self._codec is None:
             return _unread(body, events, done or None)
         return self._read_events(self._codec, body, events, done)

@@ -9,11 +9,13 @@ import msgspec
 from msgspec import Raw
 
 from achaos.core import lossless_json
+from achaos.core.limits import KIB
 from achaos.core.openings import Opening, Openings
 from achaos.engine.run import Run
 from achaos.protocols.json_access import Json, as_object, as_objects, load
 from achaos.protocols.providers import Codec
 
+SHORT = 4 * KIB  # a request that is quicker to read whole than to read in part
 _NEWEST = 6  # messages, which a host may still change, as by moving a cache mark
 _ABSENT = Raw(b"null")
 
@@ -29,8 +31,10 @@ class Outline(NamedTuple):
 
 def outline_of(run: Run, codec: Codec, body: bytes) -> Outline | None:
     """None if it is not a JSON object."""
-    openings = _openings.get(run) or _openings.setdefault(run, Openings())
-    known = next((each for each in openings.of(body) if each.name == codec.history), None)
+    openings = known = None
+    if len(body) > SHORT:
+        openings = _openings.get(run) or _openings.setdefault(run, Openings())
+        known = next((each for each in openings.of(body) if each.name == codec.history), None)
     try:
         request, items = _parsed(codec, known.left_out_of(body) if known else body)
         if known and not items:
@@ -40,7 +44,7 @@ def outline_of(run: Run, codec: Codec, body: bytes) -> Outline | None:
             return None
         tools = lossless_json.dumps(whole.get(codec.tools_key))
         return Outline(whole.get("model"), tools, reversed(as_objects(whole.get(codec.history))))
-    if len(items) >= 2 * _NEWEST:
+    if openings and len(items) >= 2 * _NEWEST:
         openings.note(body, known, codec.history, request.history, items[: 1 - _NEWEST], None)
     tools = request.functions if request.tools is _ABSENT else request.tools
     return Outline(request.model, bytes(tools), _backwards(codec, body, known, items))

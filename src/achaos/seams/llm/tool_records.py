@@ -15,7 +15,7 @@ from achaos.engine.run import Run
 from achaos.protocols.json_access import Json, as_object, as_objects, load
 from achaos.protocols.providers import Codec, ToolResult
 from achaos.protocols.providers.history import new_results
-from achaos.seams.llm.outline import Outline
+from achaos.seams.llm.outline import SHORT, Outline
 
 _MOST_REMEMBERED = 20_000
 _PURPOSE = 8  # words of a description, which tell a read from a write
@@ -27,7 +27,7 @@ _latest: WeakKeyDictionary[Run, bytes] = WeakKeyDictionary()
 
 def record_request(run: Run, codec: Codec, body: bytes, outline: Outline, labels: Mapping[str, str]) -> None:
     is_retry, _latest[run] = body == _latest.get(run), body
-    if b"tool" not in body and b"function" not in body and b"_call_output" not in body:
+    if len(body) < SHORT and b"tool" not in body and b"function" not in body and b"_call_output" not in body:
         return
     recorded = _recorded.setdefault(run, set())
     if len(recorded) > _MOST_REMEMBERED:
