@@ -91,7 +91,9 @@ class Arguments(Struct, frozen=True):
     @property
     def is_a_rehearsal(self) -> bool:
         """It asks that nothing be done."""
-        return any("true" in values and _REHEARSES.search(path) for path, values in self.fields.items())
+        switches = [path for path, values in self.fields.items() if "true" in values]
+        modes = [" ".join(words_in(each)) for each in self.fields.get("mode", ())]
+        return any(map(_REHEARSES.search, switches + modes))
 
     @property
     def values(self) -> frozenset[str]:
