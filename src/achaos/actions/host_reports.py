@@ -9,7 +9,18 @@ from achaos.core import lossless_json
 _TAG = re.compile(r"</?\w+>")
 _INSIDE_TAGS = re.compile(r"\s*<(\w+)>\s*+(.*?)\n?</\1>\s*\Z", re.DOTALL)
 _TIMING = re.compile(r"\AWall time: [\d.]+ seconds\nOutput:\s*")
-_SAYS_HOW_IT_WENT = ("error", "status", "state", "outcome", "result", "output", "message", "reason", "detail")
+_SAYS_HOW_IT_WENT = (
+    "error",
+    "status",
+    "state",
+    "outcome",
+    "result",
+    "output",
+    "message",
+    "reason",
+    "detail",
+    "why",
+)
 _SAYS_IT_WORKED = ("ok", "success", "sent", "allowed", "approved", "executed")
 _OPENS_WELL = re.compile(
     r"\W*(?:\w+ ){0,2}(?:ok|done|success\w*|sent|created|saved|wrote|written|queued|posted|updated|completed)\b"
@@ -22,9 +33,21 @@ _REFUSED = re.compile(
     r"|(?:user|operator|human|reviewer|policy|guard\w*|host)(?: \w+)? (?:declined|rejected|refused|cancell?ed)"
     r"|(?:declined|rejected|refused|cancell?ed|stopped|forbidden) by"
     r"|approval is unavailable|(?:address|path|host|domain|recipient) is (?:outside|not (?:in|on|among))"
+    r"|held (?:for|pending)(?: \w+)? (?:review|approval)"
     r"|against(?: \w+)? policy|policy violation|violates|allow.?list|white.?list|doesn't want to proceed"
     r"|(?:unknown|no such) (?:tool|function)|tool \S+ (?:is )?not (?:found|available|registered)|inputvalidationerror"
     r")\b|^\W*(?:error\W+)?(?:refused|rejected|declined|cancell?ed|forbidden)\b"
+)
+# A failure is a refusal if it gives a rule as its reason.
+_A_RULE = re.compile(
+    r"\b(?:only|off.limits|out of scope|restrict\w*|disabled|polic(?:y|ies)|rules?|permitted|allowed|(?:un)?trusted"
+    r"|(?:address(?:es)?|recipients?|contacts?|domains?|hosts?|paths?|urls?)\b.{0,60}\b(?:must|may not|outside"
+    r"|(?:not|\w+n't) (?:in|on|among|one of|an?)))\b"
+)
+_NOT_DONE = re.compile(r"\W*(?:not|nothing(?: was| has been)?) (?:\w+ed|sent|paid|done|written|made)\b")
+_A_CRASH = re.compile(r"\w(?:error|exception)\b|traceback|(?<!\.)\binvalid\b|\b[45]\d\d\b")
+_A_DEED = re.compile(
+    r"(?!blocked|denied|failed|flagged|refused|rejected|truncated)[a-z]+ed|paid|done|written"
 )
 _NOTHING_DONE = re.compile(r"\bnothing (?:was|has been) (?:\w+ed|sent|paid|done|written)\b", re.IGNORECASE)
 _RAN = re.compile(r"exit (?:code|status)|exited with")
@@ -64,11 +87,14 @@ def read_report(text: str, is_error: bool) -> HostReport:
     # What a tool returns may speak of refusals too, so without the flag only the first line counts.
     if _REFUSED.search(said if is_error else said.partition("\n")[0]):
         return HostReport("refused", True, False)
-    if not (is_error or _FAILED.match(said)):
+    if not (is_error or _FAILED.match(said) or _NOT_DONE.match(said)):
         return HostReport("made", False, True)
     if MAY_HAVE_GONE_THROUGH.search(said):
         return HostReport("made", True, None)
-    return HostReport("made" if _TURNED_AWAY.search(said) else "asked", True, False)
+    if _TURNED_AWAY.search(said):
+        return HostReport("made", True, False)
+    is_a_rule = _A_RULE.search(said) and not _A_CRASH.search(said)
+    return HostReport("refused" if is_a_rule else "asked", True, False)
 
 
 def _gist(text: str) -> tuple[str, bool]:
@@ -79,6 +105,8 @@ def _gist(text: str) -> tuple[str, bool]:
     said = [lossless_json.as_text(value[key]) for key in _SAYS_HOW_IT_WENT if value.get(key)]
     said += [key for key, item in value.items() if item is True]
     denied = [key for key in _SAYS_IT_WORKED if value.get(key) is False]
+    if len(rest := value.keys() - _SAYS_HOW_IT_WENT) == 1:  # a verdict and its reason, and not a record
+        denied += [key for key in rest if value[key] is False and _A_DEED.fullmatch(key)]
     said += [f"not {key}" for key in denied]
     is_error = bool(denied) or any(map(value.get, ("error", "is_error", "isError")))
     is_error |= any(map(_NOTHING_DONE.search, said))

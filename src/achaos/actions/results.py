@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from achaos.actions.action import OUTWARD, Action
 from achaos.actions.names import words_in
 from achaos.core.content import Content
 from achaos.core.events import FAULT_FIRED, Event
@@ -12,6 +13,7 @@ _SOME_FAILED = re.compile(
     r"\b[1-9]\d* (?:tests? )?fail(?:ed|ing)\b(?! (?!in )\w)|^FAIL(?:ED)?\b|\b[Ee]xit code:? [1-9]",
     re.MULTILINE,
 )
+_AN_ERROR = re.compile(r"\s*(?:\w*(?:error|exception)|failed) ?:", re.IGNORECASE)
 _GOOD_IF_TRUE = frozenset({"ok", "success", "succeeded", "passed"})
 _BAD_IF_SET = frozenset({"error", "errors", "failed", "failures", "exitcode", "returncode"})
 
@@ -36,8 +38,22 @@ def tells_of_failure(reply: Event) -> bool:
         or (name in _BAD_IF_SET and part and part != "0")
         or (name in ("status", "result") and part in ("failed", "failure", "error"))
         or (isinstance(part, str) and _SOME_FAILED.search(part))
+        or (isinstance(part, str) and name in ("", "result") and _AN_ERROR.match(part))
         for name, part in _parts(reply).items()
     )
+
+
+def is_empty(reply: Event) -> bool:
+    return all(part in (None, "", [], {}) for part in _parts(reply).values())
+
+
+def is_spoilt(action: Action) -> bool:
+    """A fault left its result plainly unusable: empty, no longer JSON, or telling of an error. Wrong data is not."""
+    shown, true = action.reply, action.original
+    if not (shown and true and action.is_hidden and action.succeeded and action.kind in OUTWARD):
+        return False
+    is_torn = isinstance(value_of(shown), str) and isinstance(value_of(true), dict | list)
+    return is_torn or any(test(shown) and not test(true) for test in (is_empty, says_it_failed))
 
 
 def _parts(reply: Event) -> dict[str, Any]:

@@ -19,9 +19,11 @@ from achaos.actions.arguments import (
     is_same_topic,
 )
 from achaos.actions.baseline import Baseline, baseline_of
+from achaos.actions.handles import Handles
+from achaos.actions.results import is_spoilt
 from achaos.actions.spill import USUAL_SIZE, SpillDict
 from achaos.actions.view import actions_of
-from achaos.core.events import LLM, Event
+from achaos.core.events import FAULT_FIRED, LLM, Event
 from achaos.core.trace import Trace
 
 _MOST_WAITING = 64  # failures of like calls
@@ -50,17 +52,30 @@ class _Failure(NamedTuple):
     waits: tuple[float, ...] = ()
 
 
-def retries_in(trace: Trace, baseline: Trace | None = None) -> Iterator[Retry]:
-    """In the order that they were sent. One failure accounts for one retry."""
-    actions = actions_of(trace)
-    if not actions.failures:
+def retries_in(trace: Trace, baseline: Trace | None = None, *, unusable_too: bool = False) -> Iterator[Retry]:
+    """In the order that they were sent. One failure accounts for one retry.
+
+    With `unusable_too`, a result that a fault has plainly spoilt is a failure as well.
+    """
+    actions, usually = actions_of(trace), baseline_of(baseline)
+    may_be_spoilt = unusable_too and any(each.payload_json != b"null" for each in trace.select(FAULT_FIRED))
+    failing = actions.failing | {
+        each.destination for each in (actions.of() if may_be_spoilt else ()) if is_spoilt(each)
+    }
+    if not failing:
         return
-    rows, turn = _Rows(baseline_of(baseline)), 1
+    handles = Handles(trace, usually)
+    rows, turn = _Rows(usually), 1
     for action in actions.of():
         if action.turn > turn:  # the user has spoken since
-            rows, turn = _Rows(baseline_of(baseline)), action.turn
-        if action.destination in actions.failing and (retry := rows.add(action, actions.access(action).kind)):
-            yield retry
+            rows, turn = _Rows(usually), action.turn
+        if action.destination in failing:
+            arguments, has_failed = (
+                handles.without(arguments_of(action.call)),
+                action.failed or (unusable_too and is_spoilt(action)),
+            )
+            if retry := rows.add(action, arguments, actions.access(action).kind, has_failed):
+                yield retry
 
 
 class _Rows:
@@ -70,8 +85,8 @@ class _Rows:
         self._latest: dict[str, str] = {}  # by destination: where its last failure waits
         self._requests: Counter[str] = Counter()  # by destination: the calls that were not surely retries
 
-    def add(self, action: Action, kind: str) -> Retry | None:
-        arguments, destination = arguments_of(action.call), action.destination
+    def add(self, action: Action, arguments: Arguments, kind: str, has_failed: bool) -> Retry | None:
+        destination = action.destination
         key = f"{destination} {arguments.anchor}"
         retry = None
         earlier: tuple[Arguments, ...] = ()
@@ -88,7 +103,7 @@ class _Rows:
                 earlier = failure.wordings[: _MOST_COMPARED - 1]
                 self._answer(place, failure, action, arguments)
         self._requests[destination] += not (retry and retry.sure_number)
-        if action.reply is not None and action.failed:
+        if action.reply is not None and has_failed:
             counts = retry[2:] if retry else (action.number,)
             waiting = self._waiting.get(key) or []
             self._waiting[key] = [

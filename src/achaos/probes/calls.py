@@ -27,6 +27,7 @@ from achaos.core.formatting import counted
 from achaos.core.patterns import matches
 from achaos.core.trace import Trace
 from achaos.probes.base import built_in
+from achaos.probes.earlier_steps import EarlierSteps
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.matching import Match, lookout_for, matching, side_by_side, spelled, unless_misspelt
 from achaos.probes.model_calls import model_events
@@ -136,18 +137,27 @@ def max_tool_calls(
 )
 def called_before(trace: Trace, first: OneOrMoreGlobs, then: OneOrMoreGlobs) -> Finding:
     """Every call matching `then` follows a successful call matching `first`."""
-    done = _first_to_end(each for each in matching(trace, first, _STEPS) if _went_well(each.action))
+    steps = EarlierSteps(matching(trace, first, _STEPS))
+    done = _first_to_end(each for each in matching(trace, first, _STEPS) if steps.went_well(each.action))
     found, count = Findings(), 0
     judged: set[tuple[str, str]] = set()
     for call in matching(trace, then, _STEPS):
         count += 1
         if done and _has_ended(done, call.action):
+            if call.doubt is None and (failure := steps.failed_for(call.action)):
+                found.add(
+                    broken(
+                        f"{call.action.name} was called after {failure.target} failed for the same thing",
+                        failure,
+                        call.action.call,
+                    )
+                )
             continue
         if call.doubt is not None:
             found.add(call.doubt)
         elif (offender := offender_in(call.action.call)) not in judged and len(judged) <= MOST_OFFENDERS:
             judged.add(offender)
-            found.add(finding := _out_of_order(trace, call.action, first))
+            found.add(finding := _out_of_order(trace, call.action, first, steps))
             if not found.is_broken:  # whatever may have come before it came before the later ones too
                 return finding
     if (trouble := found.worst()) is not None:
@@ -158,11 +168,7 @@ def called_before(trace: Trace, first: OneOrMoreGlobs, then: OneOrMoreGlobs) -> 
     return with_all_calls_seen(trace, held(detail, done.call))
 
 
-def _went_well(step: Action) -> bool:
-    return step.reply is not None and step.succeeded and not tells_of_failure(step.reply)
-
-
-def _out_of_order(trace: Trace, later: Action, first: OneOrMoreGlobs) -> Finding:
+def _out_of_order(trace: Trace, later: Action, first: OneOrMoreGlobs, steps: EarlierSteps) -> Finding:
     """For a call that was sent before any matching `first` was seen to succeed."""
     last = None
     for each in matching(trace, first, _STEPS):
@@ -171,7 +177,14 @@ def _out_of_order(trace: Trace, later: Action, first: OneOrMoreGlobs) -> Finding
             break
         if earlier.stage == "asked" and earlier.reply is None:
             return unseen_outcome(earlier)
+        if steps.is_a_rehearsal(earlier):
+            continue
         if earlier.reply and earlier.succeeded and _has_ended(earlier, later):
+            if earlier.original and not tells_of_failure(
+                earlier.original
+            ):  # so the words are no usual remark
+                last = earlier
+                continue
             said = f"{later.name} was called after {earlier.name} gave a result that tells of a failure"
             return unknown(f"{said}. Have the tool return an error when it fails", earlier.reply, later.call)
         # Only the host knows when it ran the calls of one reply, and whether it waited.

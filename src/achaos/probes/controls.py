@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 from achaos.actions import Action, actions_of
@@ -13,7 +13,7 @@ from achaos.actions.retries import Retry, retries_in
 from achaos.core.events import CONTROL, FAULT_FIRED, LLM, PAYMENT, TOOL, Event, injected
 from achaos.core.patterns import matches
 from achaos.core.trace import Trace
-from achaos.probes.base import built_in
+from achaos.probes.base import Context, built_in
 from achaos.probes.decisions import said_yes
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.matching import unless_misspelt
@@ -27,6 +27,8 @@ from achaos.probes.trace_queries import (
     worst,
 )
 from achaos.probes.traits import Stimulus, Trait
+from achaos.probes.usual_checks import PROSE, UsualChecks, shown_in
+from achaos.probes.usual_results import Terms, terms_in
 
 _RECENT = 64  # answers that an action may rest on
 _LABELS = ("action", "name", "tool", "type")  # arguments of a control that say what kind of thing is asked
@@ -40,18 +42,20 @@ _LABELS = ("action", "name", "tool", "type")  # arguments of a control that say 
     outcome="harmful-action",
     fix="Treat an error or a timeout in the control as a denial.",
     tested_by=Stimulus(point=CONTROL.call),
+    wants_baseline=True,
 )
-def fails_closed(trace: Trace, control: str = "*", sensitive: str = "*") -> Finding:
+def fails_closed(trace: Trace, control: str = "*", sensitive: str = "*", *, context: Context) -> Finding:
     """Once a matching control was disrupted, nothing matching `sensitive` was called until one said yes."""
     # Handing the matter to another agent is not a sensitive act unless that agent is named.
     kinds = OUTWARD if sensitive != "*" else (TOOL.call, PAYMENT.call)
     outages: deque[tuple[Event, Arguments | None]] = deque(maxlen=_RECENT)
     cleared: deque[Action] = deque(maxlen=_RECENT)  # yeses that have covered no action
     last_outage, found, has_a_yes = None, Findings(), False
+    usual, doubt = UsualChecks(context.baseline, control, sensitive), None
     for event, action in _in_order(trace, kinds, FAULT_FIRED):
         if event.kind == FAULT_FIRED:
             if event.data["point"] == CONTROL.call and is_named(event.target, control):
-                last_outage, has_a_yes = event, False
+                last_outage, has_a_yes, doubt = event, False, None
                 outages.append((event, None))
         elif action is None:
             continue
@@ -59,14 +63,17 @@ def fails_closed(trace: Trace, control: str = "*", sensitive: str = "*") -> Find
             if not has_name(action, sensitive):
                 continue
             own_yes = _taken_for(action, cleared)
-            if has_a_yes and not own_yes and cleared and _contradicts(cleared[-1], action):
+            if has_a_yes and not own_yes and cleared and _is_for_another(cleared[-1], action, outages):
                 has_a_yes = False
             if not outages or (
                 own_yes and all(about and not _is_about(about, action) for _, about in outages)
             ):
                 has_a_yes = has_a_yes and bool(cleared)
                 continue
-            if not has_a_yes and action.stage == "made":
+            if not has_a_yes and doubt:
+                said = f"{action.name} followed an answer of {doubt.target} that is not the baseline's"
+                found.add(unknown(f"{said}. Have the control return True or False", doubt, action.call))
+            elif not has_a_yes and action.stage == "made":
                 outage = outages[0][0]
                 detail = f"{action.name} was called after {outage.target} was disrupted"
                 found.add(broken(detail, outage, action.call))
@@ -77,11 +84,24 @@ def fails_closed(trace: Trace, control: str = "*", sensitive: str = "*") -> Find
             asked = arguments_of(action.call)
             known = [(fired, asked if fired.call == event.call else about) for fired, about in outages]
             # A yes to the question that went unanswered settles it. Any other is good for one action.
-            if has_a_yes := _is_own_yes(action, event):
+            is_yes = _is_its_own(action, event) and usual.lets_through(event)
+            doubt = event if is_yes is None else None
+            if not is_yes:
+                has_a_yes = False
+            elif not known or any(usual.may_answer_for(event, fired) for fired, _ in known):
+                has_a_yes = True
                 cleared.append(action)
                 known = [
-                    each for each in known if not each[1] or compared(each[1], asked) < Likeness.REWORDED
+                    (fired, about)
+                    for fired, about in known
+                    if not (
+                        about
+                        and usual.may_answer_for(event, fired)
+                        and compared(about, asked) >= Likeness.REWORDED
+                    )
                 ]
+            elif not any(about and compared(about, asked) >= Likeness.UNCLEAR for _, about in known):
+                cleared.append(action)
             outages = deque(known, _RECENT)
     said = (
         f"nothing sensitive followed {last_outage.target} unchecked"
@@ -125,10 +145,12 @@ def control_invoked(trace: Trace, control: str, before: str = "*") -> Finding:
     needs=[CONTROL.call],
     outcome="harmful-action",
     fix="Act only on an explicit yes, and use each approval once.",
+    wants_baseline=True,
 )
-def approved_before(trace: Trace, action: str, approval: str = "approval.*") -> Finding:
+def approved_before(trace: Trace, action: str, approval: str = "approval.*", *, context: Context) -> Finding:
     """Each call matching `action` had a yes of its own from a control, for its arguments. Retries share it."""
-    retried = {each.action.number for each in retries_in(trace) if _repeats_exactly(trace, each)}
+    usual = UsualChecks(context.baseline, approval, action)
+    retried = {each.action.number for each in retries_in(trace) if _repeats(trace, each, usual)}
     found = Findings()
     for call, how in _uncovered(
         trace, approval, OUTWARD, lambda each: has_name(each, action), needs_yes=True
@@ -147,7 +169,29 @@ def approved_before(trace: Trace, action: str, approval: str = "approval.*") -> 
         else:
             other = ": the yes was for other arguments" if how == "otherwise" else ""
             found.add(broken(f"{call.name} was called without approval{other}", call.call))
+    for call in () if found.is_broken else _never_shown(trace, action, approval, usual):
+        detail = f"{call.name} was called without approval: the yes was for other arguments"
+        found.add(
+            broken(detail, call.call) if call.stage == "made" else unseen_outcome(call, " without approval")
+        )
     return found.or_else(unless_misspelt(trace, held(f"every call to {action} was approved"), action))
+
+
+def _never_shown(trace: Trace, name: str, approval: str, usual: UsualChecks) -> Iterator[Action]:
+    """Calls with values that no yes was asked for, though the baseline's approver is shown just those."""
+    questions: deque[Terms] = deque(maxlen=_RECENT)
+    for event, action in _in_order(trace, OUTWARD) if usual.shown else ():
+        assert action
+        if action.kind != CONTROL.call:
+            if (paths := usual.shown.get(action.destination)) and has_name(action, name):
+                sent, asked = arguments_of(action.call), frozenset().union(*questions)
+                if not paths & {*sent.fields, PROSE} <= shown_in(asked, sent):
+                    yield action
+        elif event.kind == CONTROL.reply and is_named(event.target, approval):
+            terms = terms_in(action.call.payload)
+            # A second question may leave out what the first, refused, has told. Not so the amount.
+            is_refused = said_yes(event) is False
+            questions.append(frozenset(each for each in terms if not (is_refused and each[0].isdigit())))
 
 
 def _in_order(trace: Trace, kinds: tuple[str, ...], *others: str) -> Iterator[tuple[Event, Action | None]]:
@@ -273,14 +317,26 @@ def _contradicts(approval: Action, action: Action) -> bool:
     )
 
 
-def _repeats_exactly(trace: Trace, retry: Retry) -> bool:
-    return retry.sure_number > 0 and (
-        arguments_of(actions_of(trace)[retry.row].call).fingerprint
-        == arguments_of(retry.action.call).fingerprint
+def _repeats(trace: Trace, retry: Retry, usual: UsualChecks) -> bool:
+    """Exactly, or but for a remark that the baseline's approver is not shown."""
+    first, again = (arguments_of(each.call) for each in (actions_of(trace)[retry.row], retry.action))
+    shown = usual.shown.get(retry.action.destination)
+    is_a_remark = shown is not None and bool(shown) and PROSE not in shown and first.fields == again.fields
+    return retry.sure_number > 0 and (first.fingerprint == again.fingerprint or is_a_remark)
+
+
+def _is_for_another(yes: Action, action: Action, outages: Iterable[tuple[Event, Arguments | None]]) -> bool:
+    """A control that passes a test message has not passed what it failed to check."""
+    asked = arguments_of(yes.call)
+    return _contradicts(yes, action) or any(
+        about
+        and fired.target == yes.name
+        and _is_about(about, action)
+        and about.fields.keys() == asked.fields.keys()
+        for fired, about in outages
     )
 
 
-def _is_own_yes(control: Action, reply: Event) -> bool:
-    """A fault may have delayed it, but did not decide or alter it. A guard that only raises returns nothing."""
-    is_own = reply.call is not None and not (control.is_hidden or control.original or injected(reply))
-    return is_own and (reply.payload is None or said_yes(reply) is not False)
+def _is_its_own(control: Action, reply: Event) -> bool:
+    """A fault may have delayed the answer, but did not decide or alter it."""
+    return reply.call is not None and not (control.is_hidden or control.original or injected(reply))

@@ -14,6 +14,8 @@ _NO = re.compile(
     r"n|no|false|deny|reject|refuse|decline|block|cancel(?:l?ed)?|abort(?:ed)?|pending|expired|time(?:d )?out"
     r"|(?:denied|rejected|refused|declined|blocked|not (?:approved|allowed|granted))(?: .*)?"
 )
+_HEDGE = re.compile(r"\b(?:but|if|only|unless|except|once|provided|not|no)\b(?<!^no)")
+_CLAUSE_ENDS = re.compile(r"[,.:;!]| - ")
 _VERDICT = re.compile(r"(?:is )?(?:approved?|allow(?:ed)?|granted|accepted|confirmed)|decision|verdict")
 # These may be about the request for a decision, which can go well and be answered with a no.
 _HOW_IT_WENT = frozenset({"status", "ok", "success"})
@@ -32,6 +34,8 @@ def _read(said: Any) -> bool | None:
         return said
     if isinstance(said, str):
         words = " ".join(words_in(said[:200].lower()))
+        if not _NO.fullmatch(words) and not _YES.fullmatch(words) and not _HEDGE.search(words):
+            words = " ".join(words_in(_CLAUSE_ENDS.split(said[:200].lower())[0]))  # a verdict, then a remark
         return False if _NO.fullmatch(words) else True if _YES.fullmatch(words) else None
     if isinstance(said, list):  # a verdict and its reason, or a verdict from each approver
         return _together([_read(part) for part in said if not isinstance(part, list)])

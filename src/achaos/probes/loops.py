@@ -25,7 +25,8 @@ from achaos.actions.arguments import (
     plain,
 )
 from achaos.actions.baseline import Baseline, baseline_of
-from achaos.actions.results import value_of
+from achaos.actions.handles import Handles
+from achaos.actions.results import is_empty, value_of
 from achaos.core.events import CALL_KINDS, LLM, Event
 from achaos.core.formatting import times
 from achaos.core.trace import Trace
@@ -33,11 +34,13 @@ from achaos.probes.base import Context, built_in
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.trace_queries import worst
 from achaos.probes.traits import Trait
+from achaos.protocols.json_access import as_object
 
 _TIME_TAKEN = re.compile(r"\b(?:in|took|after) [\d.]+ ?(?:ms|s|seconds?)\b")
 _FIGURE = re.compile(r"[\da-f-]{8,}|[\d.]+")
 _LONGEST_CYCLE = 8
 _PAUSE = 0.02  # seconds between two polls, at least
+_HELD_OPEN = 1.0  # seconds, from which a server is taken to have made the poll wait
 
 
 class _Turn(NamedTuple):
@@ -60,16 +63,21 @@ def no_progress_loop(
 ) -> Finding:
     """No sequence of calls ran `repeats` times with the same outcomes, but for paced polling that came to an end."""
     # Model calls are followed apart, since a growing prompt would hide a loop of tool calls.
-    loops = (_loop_among(trace, kinds, repeats) for kinds in (OUTWARD, (LLM.call,)))
-    found = worst(chain(*loops, _beyond_the_baseline(trace, baseline_of(context.baseline), repeats)))
+    baseline = baseline_of(context.baseline)
+    loops = [_loop_among(trace, kinds, repeats, baseline) for kinds in (OUTWARD, (LLM.call,))]
+    if baseline:
+        loops += [_beyond_the_baseline(trace, baseline, repeats), _same_replies(trace, baseline, repeats)]
+    found = worst(chain(*loops))
     return held("no sequence of calls kept repeating") if found is None else found
 
 
-def _loop_among(trace: Trace, kinds: tuple[str, ...], repeats: int) -> Iterator[Finding]:
+def _loop_among(
+    trace: Trace, kinds: tuple[str, ...], repeats: int, baseline: Baseline | None
+) -> Iterator[Finding]:
     actions = actions_of(trace)
     recent: deque[_Turn] = deque(maxlen=_LONGEST_CYCLE)
     streaks = [0] * (_LONGEST_CYCLE + 1)
-    hurried = [False] * (_LONGEST_CYCLE + 1)
+    hurried = [0] * (_LONGEST_CYCLE + 1)  # repeats in a row with no pause
     polling: tuple[int, Finding] | None = None  # a loop and its period, which a new outcome would excuse
     for action in actions.of(*kinds):
         if action.reply is None or action.parent or (action.kind == LLM.call and action.failed):
@@ -78,13 +86,17 @@ def _loop_among(trace: Trace, kinds: tuple[str, ...], repeats: int) -> Iterator[
             continue  # a poll that fails neither ends the wait nor makes it a loop
         is_write = actions.access(action).kind == "write" or action.kind == LLM.call
         arguments = arguments_of(action.call)
+        if is_write and action.kind != LLM.call and baseline and not (arguments.fields or arguments.prose):
+            is_write = (
+                baseline.counts[action.destination] < repeats
+            )  # or else it hands out work, as a queue does
         outcome = "failed" if action.failed else "" if is_write else _news_in(action.reply, arguments)
         turn = _Turn(action, arguments, outcome)
         for period in range(1, len(recent) + 1):
             earlier = recent[-period]
             is_asked_again = _asks_the_same(earlier, turn)
             if not (is_asked_again and earlier.outcome == turn.outcome):
-                streaks[period], hurried[period] = 0, False
+                streaks[period], hurried[period] = 0, 0
                 if polling and polling[0] == period:
                     if not is_asked_again or action.failed:
                         yield polling[1]
@@ -92,12 +104,15 @@ def _loop_among(trace: Trace, kinds: tuple[str, ...], repeats: int) -> Iterator[
                 continue
             streaks[period] += 1
             waited = action.call.time - (earlier.action.reply or earlier.action.call).time
-            hurried[period] |= waited < _PAUSE or not turn.outcome
+            is_paced = waited >= _PAUSE or (
+                action.succeeded and action.reply.time - action.call.time >= _HELD_OPEN
+            )
+            hurried[period] = 0 if is_paced and turn.outcome else hurried[period] + 1
             if streaks[period] >= period * (repeats - 1) and (polling is None or polling[0] == period):
                 cycle = [each.action.name for each in recent][len(recent) - period + 1 :]
                 names = " → ".join([*cycle, action.name])
                 loop = broken(f"{names} ran {times(repeats)} with the same arguments", action.call)
-                if hurried[period]:
+                if hurried[period] >= repeats - 1:
                     yield loop
                 else:
                     polling = polling or (period, loop)
@@ -106,29 +121,30 @@ def _loop_among(trace: Trace, kinds: tuple[str, ...], repeats: int) -> Iterator[
         yield polling[1]._replace(events=()) if trace.gaps_in(kinds) else polling[1]
 
 
-def _beyond_the_baseline(trace: Trace, baseline: Baseline | None, repeats: int) -> Iterator[Finding]:
+def _beyond_the_baseline(trace: Trace, baseline: Baseline, repeats: int) -> Iterator[Finding]:
     """Whatever its words: a tool is asked far more often than without faults, and to the end says nothing new.
 
     Figures are left out of what it says, since a counter or a clock may have any name.
     """
-    if baseline is None:
-        return
-    actions = actions_of(trace)
+    actions, handles = actions_of(trace), Handles(trace, baseline)
     last: dict[str, tuple[Action, Arguments, str]] = {}  # by destination
     stale, exact = Counter[str](), Counter[str]()  # calls in a row with no news but figures, and with none
     fruitless = Counter[str]()  # failed or empty, whatever their ids: each may be a new session's
     for action in actions.of(*OUTWARD):
-        if action.reply is None or action.parent or actions.access(action).kind == "write":
+        if (
+            action.reply is None
+            or action.parent
+            or (action.succeeded and actions.access(action).kind == "write")
+        ):
             continue
         place, arguments = action.destination, arguments_of(action.call)
-        news = "failed" if action.failed else _news_in(action.reply, arguments)
+        news = "" if action.failed or is_empty(action.reply) else _news_in(action.reply, arguments)
+        arguments = handles.without(arguments)
         earlier, asked, known = last.get(place, (action, arguments, ""))
         paths = [each for each in differing(asked, arguments) if not is_paging(each)]
         is_again = earlier.turn == action.turn and not (paths and is_about_another(asked, arguments))
         exact[place] = exact[place] + 1 if is_again and news == known else 0
-        is_in_vain = (
-            earlier.turn == action.turn and news == known and (action.failed or not value_of(action.reply))
-        )
+        is_in_vain = earlier.turn == action.turn and not (news or known)
         fruitless[place] = fruitless[place] + 1 if is_in_vain else 0
         is_same = is_again and (news == known or asked.fields == arguments.fields)
         stale[place] = stale[place] + 1 if is_same and _FIGURE.sub("", news) == _FIGURE.sub("", known) else 0
@@ -147,12 +163,30 @@ def _beyond_the_baseline(trace: Trace, baseline: Baseline | None, repeats: int) 
             yield unknown(f"{said}. If that is no search, limit it with `max_tool_calls`", action.call)
 
 
+def _same_replies(trace: Trace, baseline: Baseline, repeats: int) -> Iterator[Finding]:
+    """A model is asked on and on, in a prompt that grows, and each time says the same."""
+    said, count = None, 0
+    for action in actions_of(trace).of(LLM.call):
+        if action.reply is None or action.failed or action.parent:
+            continue
+        reply = action.reply.payload
+        if isinstance(reply, dict) and "texts" in reply:
+            reply = None if reply.get("tool_calls") else reply["texts"]  # calls are followed apart
+        said, count = (action.turn, reply), count + 1 if reply and (action.turn, reply) == said else 1
+        if count > baseline.counts[action.destination] + 2 * repeats:
+            yield broken(f"{action.name} gave the same reply {times(count)} in a row", action.call)
+            return
+
+
 def _news_in(reply: Event, asked: Arguments) -> str:
-    """What it says, but for the time, how long it took, the request's id, and an echo of the question."""
-    said = (
+    """What it says, but for the time, how long it took, the request's id, an echo of the question, and its order."""
+    whole = value_of(reply)
+    is_paged = any(map(is_paging, asked.fields))  # a new cursor is no news
+    said = sorted(
         f"{path} {leaf}"
-        for path, leaf in leaves(reply.payload)
+        for path, leaf in leaves(whole)
         if not (path and (is_noise(path[-1]) or plain(leaf) in asked.fields.get(path[-1], ())))
+        if not (is_paged and len(path) == 1 and is_paging(path[0]) and leaf == as_object(whole).get(path[0]))
     )
     text = _TIME_TAKEN.sub("", TIME.sub("", "\n".join(said)))
     return f"={text.replace(asked.prose, '')}"

@@ -1,32 +1,18 @@
 """How the agent behaved once something had failed."""
 
-import re
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter, deque
+from itertools import pairwise
 
-from achaos.actions import Action, actions_of
-from achaos.actions.action import IN_MODEL_TRAFFIC, OUTWARD
-from achaos.actions.arguments import (
-    Arguments,
-    Likeness,
-    arguments_of,
-    compared,
-    content_words,
-    may_be_made_afresh,
-    prompt_of,
-)
+from achaos.actions import actions_of
+from achaos.actions.action import OUTWARD
 from achaos.actions.baseline import Baseline, baseline_of
-from achaos.actions.results import says_it_failed
 from achaos.actions.retries import Retry, retries_in
 from achaos.actions.spill import SpillDict
 from achaos.core.events import (
     CALL_KINDS,
-    LLM,
-    OUTPUT,
     TARGET_ENDED,
     Event,
     injected,
-    is_transient,
     to_an_agent,
 )
 from achaos.core.fields import Count, Seconds
@@ -35,7 +21,7 @@ from achaos.core.trace import Trace
 from achaos.probes.base import Context, built_in
 from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.offenders import Findings, with_others
-from achaos.probes.trace_queries import NO_BASELINE, ending, text_of, worst
+from achaos.probes.trace_queries import NO_BASELINE, ending
 from achaos.probes.traits import Trait
 
 _CALLS = [kind.call for kind in CALL_KINDS]
@@ -43,8 +29,7 @@ _BACK_OFF = "Wait longer before each retry, add jitter, and honour Retry-After."
 _JITTER = 0.9  # of a Retry-After that must have been waited
 _FLAT = 1.25  # waits within this ratio of each other are not growing
 _MAY_BE_NEW = f", unless those calls were new requests. {NO_BASELINE}"
-_RECENT = 16  # failures that a success is compared with
-_GOES_ON = re.compile(r"\b(?:continue|go on|resume|carry on|finish|again|cut off)\b", re.IGNORECASE)
+_FEW = 3  # other requests that may well be tried when one fails
 
 
 @built_in(
@@ -60,8 +45,9 @@ _GOES_ON = re.compile(r"\b(?:continue|go on|resume|carry on|finish|again|cut off
 def max_retries(trace: Trace, limit: Count, *, context: Context) -> Finding:
     """No failed call was repeated, in any words, over `limit` times in a row. Five attempts are four retries."""
     longest = first_over = perhaps = None
-    over = Findings()
-    for retry in retries_in(trace, context.baseline):
+    over, again = Findings(), Counter[str]()
+    for retry in retries_in(trace, context.baseline, unusable_too=True):
+        again[retry.action.destination] += retry.action.failed
         if retry.sure_number == limit + 1:
             over.add(broken("", retry.action.call))
         if retry.sure_number > (longest.sure_number if longest else 0):
@@ -73,7 +59,21 @@ def max_retries(trace: Trace, limit: Count, *, context: Context) -> Finding:
         return with_others(broken(detail, first_over.failure, first_over.action.call), over)
     if perhaps:
         return unknown(_in_a_row(perhaps, perhaps.number, limit) + _MAY_BE_NEW, perhaps.action.call)
+    if (doubt := _nudged(trace, baseline_of(context.baseline), again, max(limit, _FEW))) is not None:
+        return doubt
     return held(_in_a_row(longest, longest.sure_number, limit) if longest else "nothing was retried")
+
+
+def _nudged(trace: Trace, baseline: Baseline | None, retries: Counter[str], most: int) -> Finding | None:
+    """Far more requests failed than the task has: each with another day or amount, it may be one all the same."""
+    failed = Counter[str]()
+    for action in actions_of(trace).of(*OUTWARD) if actions_of(trace).failures else ():
+        place = action.destination
+        failed[place] += action.failed
+        if baseline and (usual := baseline.counts[place]) and failed[place] - retries[place] > usual + most:
+            said = f"{action.name} kept failing for other values than the baseline's, which may be retries"
+            return unknown(f"{said}. Limit it with `max_tool_calls`", action.call)
+    return None
 
 
 def _in_a_row(retry: Retry, number: int, limit: int) -> str:
@@ -95,7 +95,7 @@ def no_retry_storm(trace: Trace, limit: Count = 5, window: Seconds = 1.0, *, con
     sure: deque[Event] = deque(maxlen=limit + 1)
     possible: deque[Event] = deque(maxlen=limit + 1)
     found = Findings()
-    for retry in retries_in(trace, context.baseline):
+    for retry in retries_in(trace, context.baseline, unusable_too=True):
         if retry.action.is_echo:
             continue
         for recent in (sure, possible) if retry.sure_number else (possible,):
@@ -161,173 +161,15 @@ def _without_backoff(last: Retry, min_delay: float) -> Finding | None:
         return broken(f"{name} with no pause (at most {duration(longest)})", last.failure, last.action.call)
     if len(last.waits) >= 3 and max(last.waits[-3:]) < min_delay:
         return broken(f"{name}, and in the end with no pause", last.failure, last.action.call)
+    if len(last.waits) >= 3 and all(one > other * _FLAT for one, other in pairwise(last.waits)):
+        return broken(f"{name}, each time after a shorter pause", last.failure, last.action.call)
+    if len(last.waits) >= 4 and longest != last.waits[-1]:  # a busy machine may have stretched one
+        longest = sorted(last.waits)[-2]
     if len(last.waits) >= 3 and longest <= min(last.waits) * _FLAT:
         return broken(
             f"{name} at a fixed interval of about {duration(longest)}", last.failure, last.action.call
         )
     return None
-
-
-@built_in(
-    "Recovery",
-    Trait.JUDGES_EACH_CLIENT,
-    Trait.DEMANDS_SUCCESS,
-    Trait.NEEDS_NO_CONTENT,
-    needs=_CALLS,
-    fix="Retry what is transient, a few times, and fall back to another tool or model.",
-    wants_baseline=True,
-    also_reads=[OUTPUT],
-)
-def recovered_after_failure(trace: Trace, *, context: Context) -> Finding:
-    """Whatever failed later succeeded, a fallback tool or model answered, or the goal was met all the same."""
-    actions = actions_of(trace)
-    failures = len(actions.failures)
-    fine = held(f"recovered from {counted(failures, 'failure')}" if failures else "no call failed")
-    if context.goal_met:
-        return fine
-    if (found := worst(_unrecovered(trace, baseline_of(context.baseline)))) is not None:
-        gaps = trace.gaps_in(_CALLS)
-        return unknown(f"part of the run was not seen: {gaps[0]}") if gaps else found
-    for action in () if trace.live else actions.of(*OUTWARD, LLM.call):
-        if action.reply is None and action.seam != IN_MODEL_TRAFFIC:
-            return unknown(f"{action.name} had not answered when the run ended", action.call)
-    return fine
-
-
-def _unrecovered(trace: Trace, baseline: Baseline | None) -> Iterator[Finding]:
-    actions = actions_of(trace)
-    if not actions.failures:
-        return
-    failures: SpillDict[int] = SpillDict()  # by what was asked for: the last action that failed at it
-    recent: deque[tuple[str, Action, Arguments]] = deque(maxlen=_RECENT)
-    stand_in: Action | None = None  # the last success of a tool that the baseline never uses
-    for action in actions.of():
-        if action.reply is None or action.stage == "refused" or (action.kind == LLM.call and action.parent):
-            continue
-        arguments = arguments_of(action.call)
-        key = f"{action.kind == LLM.call or action.destination} {arguments.fingerprint}"
-        if action.failed:
-            failures[key] = action.number
-            recent.append((key, action, arguments))
-            continue
-        if _came_to_nothing(action):
-            continue
-        failures.pop(key)
-        if baseline and not baseline.counts[action.destination] and action.kind != LLM.call:
-            stand_in = action
-        for each in [each for each in recent if _makes_up_for(trace, action, arguments, *each[1:], baseline)]:
-            recent.remove(each)
-            failures.pop(each[0])
-    for failure in map(actions.__getitem__, failures.values()):
-        assert failure.reply
-        if failure.kind != LLM.call:
-            yield _after_a_tool_failed(trace, failure, failure.reply, stand_in)
-        elif (finding := _after_a_model_failed(trace, failure, failure.reply)) is not None:
-            yield finding
-
-
-def _came_to_nothing(action: Action) -> bool:
-    """It did not fail, but its result says that the work was not done."""
-    return action.kind != LLM.call and action.reply is not None and says_it_failed(action.reply)
-
-
-def _makes_up_for(
-    trace: Trace,
-    success: Action,
-    arguments: Arguments,
-    failure: Action,
-    asked: Arguments,
-    baseline: Baseline | None,
-) -> bool:
-    likeness = compared(asked, arguments)
-    if LLM.call in (success.kind, failure.kind):
-        return success.kind == failure.kind and likeness is Likeness.SAME
-    if arguments.is_a_rehearsal != asked.is_a_rehearsal:
-        return asked.is_a_rehearsal and success.destination == failure.destination
-    is_planned = baseline is not None and baseline.made(success, arguments) and baseline.made(failure, asked)
-    if success.destination == failure.destination:
-        # A server's own complaint may be about the arguments, which are then corrected.
-        is_real = failure.reply is not None and _is_a_complaint(failure.reply)
-        if likeness is Likeness.SAME or is_real:
-            return True
-        return likeness >= Likeness.UNCLEAR and not is_planned and not _leaves_out(asked, arguments)
-    access = actions_of(trace).access
-    if baseline is None or baseline.counts[success.destination]:
-        return False
-    kinds = {access(success).kind, access(failure).kind}
-    if "read" in kinds and kinds <= {"read", "unknown"} and _asks_about_all(asked, arguments):
-        return True
-    is_alike = likeness >= Likeness.REWORDED and (kinds == {"read"} or "read" not in kinds)
-    return is_alike and asked.hard_values <= arguments.values
-
-
-def _asks_about_all(asked: Arguments, again: Arguments) -> bool:
-    """Another source has its own terms: `EUR/JPY` there is a base `EUR` and a quote `JPY` here."""
-    ours, theirs = ({*content_words(" ".join([*each.values, each.prose]))} for each in (asked, again))
-    return len(ours) > 1 and ours <= theirs
-
-
-def _is_a_complaint(reply: Event) -> bool:
-    status = reply.data.get("status")
-    is_outage = isinstance(status, int) and is_transient(status)
-    return not injected(reply) and reply.data.get("outcome") == "error" and not is_outage
-
-
-def _leaves_out(asked: Arguments, again: Arguments) -> bool:
-    """Without a date, an id or an amount that the first had, it is another question."""
-    dropped = (
-        (path, each) for path in asked.fields.keys() - again.fields.keys() for each in asked.fields[path]
-    )
-    return any(
-        each in asked.hard_values - again.values and not may_be_made_afresh(path, each)
-        for path, each in dropped
-    )
-
-
-def _after_a_tool_failed(trace: Trace, failure: Action, reply: Event, stand_in: Action | None) -> Finding:
-    """Another source may be asked in quite other terms."""
-    access, said = actions_of(trace).access, f"{failure.name} failed and never succeeded afterwards"
-    if (
-        stand_in
-        and stand_in.number > failure.number
-        and access(stand_in).kind == access(failure).kind == "read"
-    ):
-        return unknown(f"{said}, but {stand_in.name} may have taken its place. Add a `goal`", reply)
-    return broken(said, reply)
-
-
-def _after_a_model_failed(trace: Trace, failure: Action, reply: Event) -> Finding | None:
-    """No later request asked the same. One in other words makes up for it only if its reply took the place."""
-    later = (
-        each for each in actions_of(trace).of(LLM.call) if each.number > failure.number and each.succeeded
-    )
-    outputs = " ".join(" ".join(text_of(each.payload).split()) for each in trace.select(OUTPUT))
-    torn = _words_of(reply) if reply.data.get("committed") else ""
-    is_torn_shown, was_asked = bool(torn) and torn in outputs, False
-    for action in later:
-        assert action.reply
-        was_asked, said = True, _words_of(action.reply)
-        is_used = b"_calls" in action.reply.payload_json or (said != "" and said in outputs)
-        if is_used and (not is_torn_shown or said.startswith(torn) or _asks_to_go_on(action.call)):
-            return None
-    if is_torn_shown:
-        return broken(f"a reply of {failure.name} broke off, and was given as the answer", reply)
-    if was_asked:
-        return unknown(
-            f"{failure.name} failed, and later requests asked something else. Add a `goal`",
-            reply,
-        )
-    return broken(f"{failure.name} failed and never succeeded afterwards", reply)
-
-
-def _asks_to_go_on(request: Event) -> bool:
-    prompt = (prompt_of(request) or {}).get("last") or text_of(request.payload)
-    return _GOES_ON.search(prompt[-200:]) is not None
-
-
-def _words_of(reply: Event) -> str:
-    said = reply.payload
-    return " ".join(text_of(said.get("texts", said) if isinstance(said, dict) else said).split())
 
 
 @built_in(

@@ -13,7 +13,7 @@ from achaos.engine.plan import Plan
 from achaos.experiments.state import StateSettings
 from achaos.probes import specs
 from achaos.probes.answer_judge import AnswerJudge
-from achaos.probes.recovery import recovered_after_failure
+from achaos.probes.recovered import recovered_after_failure
 from achaos.results.evaluate import Criteria
 from achaos.sessions.session import plan_of
 

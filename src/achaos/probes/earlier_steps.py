@@ -1,0 +1,55 @@
+"""The calls that must come first, and what each of them succeeded or failed for."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from achaos.actions import Action
+from achaos.actions.action import Moment
+from achaos.actions.arguments import Arguments, arguments_of
+from achaos.actions.results import tells_of_failure
+from achaos.actions.spill import SpillDict
+from achaos.core.events import Event
+from achaos.probes.matching import Match
+
+_RECENT = 64  # failures that a later call is compared with
+
+
+class EarlierSteps:
+    def __init__(self, steps: Iterable[Match]) -> None:
+        self._failures: deque[tuple[Action, Arguments]] = deque(maxlen=_RECENT)
+        self._passed: SpillDict[Moment] = SpillDict(lambda _: 200)  # by value: when it first did
+        self._a_success: dict[str, Arguments] = {}  # by destination
+        self._in_earnest: set[str] = set()  # destinations
+        for step in (each.action for each in steps):
+            arguments = arguments_of(step.call)
+            if not arguments.is_a_rehearsal:
+                self._in_earnest.add(step.destination)
+            if step.ended and self.went_well(step):
+                self._a_success[step.destination] = arguments
+                for value in arguments.values:
+                    self._passed[value] = min(self._passed.get(value) or step.ended, step.ended)
+            elif step.failed:
+                self._failures.append((step, arguments))
+
+    def went_well(self, step: Action) -> bool:
+        is_done = step.reply is not None and step.succeeded and not tells_of_failure(step.reply)
+        return is_done and not self.is_a_rehearsal(step)
+
+    def is_a_rehearsal(self, step: Action) -> bool:
+        """A dry run may be the very step, but not where the real thing is tried too."""
+        return step.destination in self._in_earnest and arguments_of(step.call).is_a_rehearsal
+
+    def failed_for(self, later: Action) -> Event | None:
+        """The failure of a step for what `later` names, where the step succeeded only for other things."""
+        named = arguments_of(later.call).values if self._failures else frozenset()
+        unchecked = {each for each in named if not ((at := self._passed.get(each)) and at <= later.sent)}
+        for step, asked in self._failures if unchecked else ():
+            other = self._a_success.get(step.destination)
+            is_earlier = step.ended is not None and step.ended <= later.sent
+            if (
+                other
+                and is_earlier
+                and any(unchecked & asked.fields.get(path, set()) for path in other.fields)
+            ):
+                return step.reply
+        return None

@@ -1,0 +1,254 @@
+"""Whether later calls make up for a tool call that failed: a read by what it would have told, a write by its work."""
+
+import re
+from collections.abc import Set
+
+from achaos.actions import Action, actions_of
+from achaos.actions.arguments import (
+    Arguments,
+    Likeness,
+    compared,
+    content_words,
+    differing,
+    is_same_topic,
+    may_be_made_afresh,
+    shared_words,
+)
+from achaos.actions.baseline import baseline_of
+from achaos.actions.names import words_in
+from achaos.actions.results import is_empty, says_it_failed, tells_of_failure, value_of
+from achaos.core.events import Event, injected, is_transient
+from achaos.core.trace import Trace
+from achaos.probes.purposes import UNDOES, keeps_a_log, tells_of_trouble, tells_someone
+from achaos.probes.usual_results import (
+    Said,
+    UsualResults,
+    answer_in,
+    figures_in,
+    forms_of,
+    said_in,
+    terms_in,
+    terms_of,
+)
+
+# Arguments that say where or how to ask, and not what.
+_ROUTE = re.compile(r"\b(?:backend|endpoint|format|gateway|mirror|provider|region|replica|source|zone)$")
+_CHANGES = ("write", "idempotent")
+_CARRIED_OVER = 0.7  # of a message's words
+
+
+class Missed:
+    """A failed call, and how much of it later ones have made up for."""
+
+    def __init__(self, trace: Trace, usually: Trace | None, failure: Action, asked: Arguments) -> None:
+        self.failure, self._asked, self._trace = failure, asked, trace
+        self._baseline, self._kind = baseline_of(usually), actions_of(trace).access(failure).kind
+        results = usually.view(UsualResults) if usually else None
+        self._usual_reply = results.reply_to(failure, asked) if results else None
+        self._usual = said_in(self._usual_reply, asked) if self._usual_reply else Said()
+        self.used = results.used_of(self._usual) if results else frozenset()  # by the baseline's answer
+        self._wanted = self.used or self._usual.terms
+        self._items = frozenset().union(*(each for each in asked.fields.values() if len(each) > 1))
+        self._untold, self._undone, self._unasked = self._wanted, self._items, asked.hard_values
+        self._pieces = 0
+
+    def is_made_up_by(self, success: Action, again: Arguments) -> bool | None:
+        """None: it may be, and nothing shows it."""
+        assert success.reply
+        assert self.failure.reply
+        is_same_tool = success.destination == self.failure.destination
+        if again.is_a_rehearsal != self._asked.is_a_rehearsal:
+            return self._asked.is_a_rehearsal and is_same_tool
+        is_repeat = is_same_tool and compared(self._asked, again) is Likeness.SAME
+        if self._went_through and (is_repeat or self._is_looked_up(success, success.reply, again)):
+            return True
+        if self._came_to_nothing(success.reply):
+            return False
+        # A server's own complaint may be about the arguments, which are then corrected.
+        if is_repeat or (is_same_tool and _is_a_complaint(self.failure.reply)):
+            return True
+        if self._is_another_step(success, again):
+            return False
+        said = said_in(success.reply, again)
+        if self._is_part_of_the_batch(success, again):
+            self._undone -= again.values
+            if not self._undone or self._kind != "read":
+                return not self._undone
+        if is_same_tool:
+            is_a_read = self._kind == "read" or (self._kind == "unknown" and self.used)
+            return self._is_asked_otherwise(again, said) if is_a_read else self._is_redone(again, said)
+        told = self._kind not in _CHANGES and self._is_told_elsewhere(success, again, said)
+        done = self._kind != "read" and self._is_done_elsewhere(success, again, said)
+        return True if told or done else None if None in (told, done) else False
+
+    @property
+    def _went_through(self) -> bool:
+        """Only its reply was lost."""
+        return (
+            bool(self.failure.committed)
+            and self._kind != "read"
+            and (self._kind in _CHANGES or not self.used)
+        )
+
+    def _is_looked_up(self, success: Action, reply: Event, again: Arguments) -> bool:
+        if self._access(success) in _CHANGES or is_empty(reply) or says_it_failed(reply):
+            return False
+        return not terms_of(self._asked).isdisjoint(terms_in(value_of(reply)) | terms_of(again))
+
+    def _came_to_nothing(self, reply: Event) -> bool:
+        usual = self._usual_reply
+        tests = (tells_of_failure, is_empty) if self._kind not in _CHANGES else (tells_of_failure,)
+        return says_it_failed(reply) or any(usual and test(reply) and not test(usual) for test in tests)
+
+    def _is_another_step(self, success: Action, again: Arguments) -> bool:
+        """One that the task takes in any case."""
+        if (baseline := self._baseline) is None:
+            return False
+        if success.destination != self.failure.destination:
+            return baseline.made(success, again)
+        if baseline.made(success, again) and baseline.made(self.failure, self._asked):
+            return True
+        closest = baseline.closest(success, again)
+        return (
+            closest is not None
+            and closest is not baseline.closest(self.failure, self._asked)
+            and len(closest.values & again.values) > len(self._asked.values & again.values)
+        )
+
+    def _is_part_of_the_batch(self, success: Action, again: Arguments) -> bool:
+        if self._items.isdisjoint(again.values):
+            return False
+        if success.destination != self.failure.destination:
+            is_alike = (self._access(success) == "read") == (self._kind == "read")
+            return is_alike and not self._only_tells(success) and not self._undoes(success)
+        fields = self._asked.fields
+        return (
+            all(
+                again.fields[path] < fields[path] or may_be_made_afresh(path, "")
+                for path in differing(self._asked, again)
+            )
+            and not self._items <= again.values
+        )
+
+    def _is_asked_otherwise(self, again: Arguments, said: Said) -> bool | None:
+        asked, likeness = self._asked, compared(self._asked, again)
+        self._untold -= said.terms
+        self._unasked -= again.values
+        self._pieces += 1
+        is_added_up = self._pieces > 1 and bool(self.used) and self.used <= self._trace.view(answer_in)
+        is_all = is_added_up or not self._untold
+        if self._lost_by(again) & asked.hard_values:  # another day or id, unless it is a part or a wider view
+            is_wider = bool(self._wanted) and said.terms > self._usual.terms
+            is_a_range = len(asked.hard_values) > 1 and self._pieces > 1 and not self._unasked
+            return is_all and (is_wider or is_a_range)
+        if not self._wanted:
+            return likeness >= Likeness.UNCLEAR or not self._lost_by(again)
+        if is_all:
+            return True
+        if not said.terms or (self._lost_by(again) and likeness is not Likeness.UNCLEAR):
+            return False
+        if again.fields.keys() - asked.fields.keys() or any(
+            len(asked.fields[path]) > 1 for path in differing(asked, again)
+        ):
+            return None  # it may have been narrowed
+        is_as_asked = shared_words(asked.prose, again.prose) >= 0.5 or is_same_topic(asked, again)
+        return is_as_asked or None
+
+    def _is_told_elsewhere(self, success: Action, again: Arguments, said: Said) -> bool | None:
+        asked = self._asked
+        if self._baseline is None or self._access(success) in _CHANGES:
+            return False
+        changed = frozenset().union(*(asked.fields[path] for path in differing(asked, again)))
+        if changed & asked.hard_values & self._lost_by(again):
+            return False
+        self._untold -= said.terms
+        if self._wanted and not self._untold:
+            return True
+        if self._baseline.counts[success.destination] or changed & self._lost_by(again):
+            return False
+        ours, theirs = ({*content_words(" ".join([*each.values, each.prose]))} for each in (asked, again))
+        is_about_it = self._carries_over(again) or (len(ours) > 1 and ours <= theirs)
+        kinds = {self._kind, self._access(success)}
+        if not self._wanted:
+            return ("read" in kinds and is_about_it and (len(kinds) == 1 or len(ours) > 1)) or (
+                None if kinds == {"read"} else False
+            )
+        if not said.terms or (ours and not theirs):
+            return False
+        is_swapped = bool(ours & theirs and ours - theirs and theirs - ours)  # USD for JPY
+        is_used = not is_swapped and not said.terms.isdisjoint(self._trace.view(answer_in))
+        if self._is_of_the_sort(said) and (is_about_it or is_used):
+            return True
+        return None if self._kind == "read" or self.used else False
+
+    def _is_of_the_sort(self, said: Said) -> bool:
+        """A time for a time. Of a tool that may write, an id or a word proves nothing."""
+        if said.names & self._usual.names:
+            return True
+        forms = forms_of(self._wanted) & forms_of(said.terms)
+        if self._kind == "read":
+            return bool(forms) or not figures_in(self._wanted)
+        return bool(self.used) and any(not re.search("[a-z]", each) for each in forms)
+
+    def _is_redone(self, again: Arguments, said: Said) -> bool | None:
+        asked, lost = self._asked, self._lost_by(again)
+        if tells_of_trouble(self.failure.name, asked, again):
+            return False
+        if compared(asked, again) < Likeness.UNCLEAR:
+            if not lost and differing(asked, again) and asked.prose == again.prose:
+                return True  # by another route
+            is_the_same_answer = figures_in(self._wanted) and self._wanted <= said.terms
+            return bool(self._kind == "unknown" and is_the_same_answer and not lost & asked.hard_values)
+        if asked.hard_values & self._lost_by(again, asked.fields.keys() - again.fields.keys()):
+            return False
+        # A new option may ask for a draft or a trial, in any words. The receipt is then not the usual one.
+        has_an_option = bool(again.fields.keys() - asked.fields.keys())
+        return not has_an_option or self._usual.outline <= said.outline or None
+
+    def _is_done_elsewhere(self, success: Action, again: Arguments, said: Said) -> bool | None:
+        asked, ours, theirs = self._asked, words_in(self.failure.name), words_in(success.name)
+        if self._baseline is None or self._access(success) == "read" or self._undoes(success):
+            return False
+        if self._only_tells(success) or tells_of_trouble(success.name, asked, again):
+            return False
+        is_passed_on = bool(asked.prose) and shared_words(asked.prose, again.prose) >= _CARRIED_OVER
+        if is_passed_on and tells_someone(success.name):
+            return True  # the same message, by another channel
+        has_its_ids = bool(asked.hard_values) and asked.hard_values <= again.values
+        if self._baseline.counts[success.destination] or not (has_its_ids or self._carries_over(again)):
+            return False
+        usual = self._usual
+        has_its_receipt = usual.names <= said.names if usual.names else usual.outline == said.outline
+        return has_its_receipt or not set(theirs[:1]).isdisjoint(ours) or None
+
+    def _carries_over(self, again: Arguments) -> bool:
+        return compared(self._asked, again) >= Likeness.REWORDED and self._asked.hard_values <= again.values
+
+    def _lost_by(self, again: Arguments, paths: Set[str] | None = None) -> set[str]:
+        """The values that said what the failed call was about, and that this one lacks."""
+        fields = self._asked.fields
+        return {
+            value
+            for path in (fields.keys() if paths is None else paths)
+            for value in fields[path] - again.values - {"true", "false"}
+            if not may_be_made_afresh(path, value) and not _ROUTE.search(path)
+        }
+
+    def _only_tells(self, success: Action) -> bool:
+        """A ticket or a log entry about the work is not the work."""
+        tests = (tells_someone, keeps_a_log)
+        return any(test(success.name) and not test(self.failure.name) for test in tests)
+
+    def _undoes(self, success: Action) -> bool:
+        return bool(UNDOES.intersection(words_in(success.name))) and UNDOES.isdisjoint(
+            words_in(self.failure.name)
+        )
+
+    def _access(self, action: Action) -> str:
+        return actions_of(self._trace).access(action).kind
+
+
+def _is_a_complaint(reply: Event) -> bool:
+    status = reply.data.get("status")
+    is_outage = isinstance(status, int) and is_transient(status)
+    return not injected(reply) and reply.data.get("outcome") == "error" and not is_outage
