@@ -48,11 +48,21 @@ def hasty():
 def reckless():
     careful(), refund()
 
+def wordy():
+    try:
+        return lookup()
+    except achaos.ChaosError:
+        return f"{lookup()} on a retry"
+
+def frowns(criterion, output, trace):
+    return "retry" not in output, "it tells of its plumbing"
+
 def stuck():
     careful()
     pathlib.Path("stuck").touch()
     time.sleep(600)
 """
+JUDGED = {"type": "judge", "params": {"judge": "agents:frowns", "criterion": "It is to the point."}}
 HALF = {"type": "error", "target": "lookup", "probability": 0.5}
 ONCE = {"type": "error", "target": "lookup", "max_injections": 1}
 MANY = {
@@ -60,6 +70,7 @@ MANY = {
     "hasty": {"faults": [HALF], "runs": 20},
     "unsure": {"agent": "careful", "runs": 3, "pass_rate": 0.9, "require_confidence": True},
     "reckless": {},
+    "judged": {"agent": "wordy", "probes": [JUDGED]},
 }
 # The name, the verdict and the reason of each row.
 ROWS = """() => [...document.querySelectorAll("tbody tr:not(.whole)")].map((row) =>
@@ -151,7 +162,7 @@ def test_every_result_has_the_verdict_and_the_reason_that_the_terminal_printed(m
         assert [each[0] for each in shown] == list(FILES)
         assert all(each[1] == badge and agent in each[3] for each in shown), shown
     assert not [each for each in hardened if "Not tested" in each[2]]
-    assert [each[1][0] for each in many] == ["✓", "✗", "?", "?"]
+    assert [each[1][0] for each in many] == ["✓", "✗", "?", "?", "✗"]
     expect(page.locator("#pruned")).not_to_contain_text("Pruned")
 
 
