@@ -244,6 +244,10 @@ def test_a_search_a_benchmark_and_a_breaking_point_are_one_result_each(new_page,
         expect(rows).to_contain_text(["Breaking point", "Benchmark", "Search"])
         expect(rows.locator(".badge")).to_have_text(["✗ Weakness found"] * 3)
         expect(rows.locator(".agent")).to_have_text(["agents:hasty", "ours", "agents:hasty"])
+        page.set_viewport_size({"width": 390, "height": 800})
+        rows.first.get_by_role("link").click()
+        expect(page.locator("svg.plot text.broken")).to_be_in_viewport(ratio=0.9)
+        page.go_back()
         for position, part in enumerate(("svg.plot", ".stored a", ".coverage td.broken")):
             rows.nth(position).get_by_role("link").click()
             expect(page.locator(part).first).to_be_visible()
