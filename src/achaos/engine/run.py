@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -59,7 +60,8 @@ class Run:
         self.store = TraceWriter(options.folder, self.redactor, self.lookout, rotates=options.rotates)
         self.writer, self.record = self.store.id, self.store.record
         self.note_gap, self.new_id = self.store.note_gap, self.store.new_id
-        self.counters = Counters(self._shared_store(), self.store.fail, self._warn_of_lock)
+        warn_of_lock = partial(self.record, RUN_WARNING, payload=_COUNTED_ALONE)
+        self.counters = Counters(self._shared_store(), self.store.fail, warn_of_lock)
         self._shared = shared = options.folder if options.shared else None
         self.breaker = Breaker(plan.limits, self.store, self.counters, shared)
         self.injector = Injector(
@@ -210,9 +212,6 @@ class Run:
         self.leave()
         self.counters.close()
         self.store.close()
-
-    def _warn_of_lock(self) -> None:
-        self.record(RUN_WARNING, payload=_COUNTED_ALONE)
 
     def _shared_store(self) -> sqlite3.Connection | None:
         if not self.options.shared or self.store.failure:

@@ -18,7 +18,6 @@ from achaos.core.redaction.redactor import Redactor
 from achaos.engine.replay.cassette import ReplayMode
 from achaos.engine.replay.recording import Recording
 from achaos.engine.run import Run, RunOptions
-from achaos.engine.store.sqlite import open_trace
 from achaos.engine.store.state_dir import KEPT_WORKSPACE, RUN_FILE, new_run_folder
 from achaos.experiments.model import Experiment, concealing
 from achaos.experiments.state import state_of, workspace_folder
@@ -35,6 +34,7 @@ from achaos.runner.environment import has_apis, needs_stage, staged
 from achaos.runner.function_target import bound, run_function, with_variables
 from achaos.runner.hosted import Hosted
 from achaos.runner.leftovers import none_if_killed
+from achaos.runner.open_baseline import OpenBaseline
 from achaos.runner.replay_analysis import note_disorder, note_masking, recording_of
 from achaos.runner.server_entries import switched_on
 from achaos.runner.state.own_process import in_own_process
@@ -139,7 +139,9 @@ def starts_processes(experiment: Experiment) -> bool:
     return needs_stage(experiment) or (isinstance(target, Target) and bool(target.command or target.url))
 
 
-def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> TrialResult:
+def run_trial(
+    experiment: Experiment, trial: Trial, options: TrialOptions, opened: OpenBaseline | None = None
+) -> TrialResult:
     if needs_own_process(experiment):
         return in_own_process(partial(run_trial, experiment, trial, options))
     experiment = anchored(experiment) if experiment.workspace else experiment
@@ -183,7 +185,9 @@ def run_trial(experiment: Experiment, trial: Trial, options: TrialOptions) -> Tr
         if replayed:
             judged, criteria = as_replayed(trace, criteria)
             trace, output = judged, output if judged is trace else MISSING
-        baseline = stack.enter_context(open_trace(trial.baseline)) if trial.baseline else None
+        stack.callback(trace.forget_views)  # they lead back to it, and would keep the whole run alive
+        opened = opened or stack.enter_context(OpenBaseline())
+        baseline = opened.at(trial.baseline) if trial.baseline and trial.phase == "chaos" else None
         with where_judged(state, experiment):
             report = judge_run(
                 trace,

@@ -12,6 +12,7 @@ from achaos.core.errors import UserError
 from achaos.engine.replay.cassette import ReplayMode
 from achaos.engine.replay.recording import Recording
 from achaos.experiments.model import Experiment
+from achaos.runner.open_baseline import OpenBaseline
 from achaos.runner.trial import Trial, TrialOptions, TrialResult, run_trial
 
 Job = tuple[int, Trial]  # the experiment's position, and which of its runs
@@ -20,15 +21,16 @@ Workers = Callable[[Sequence[Experiment], Iterable[Job], TrialOptions], Iterator
 
 _WHERE_SPAWNED = " Here each worker imports your script, so start runs under `if __name__ == '__main__':`."
 
-_assignment: tuple[Sequence[Experiment], TrialOptions]
+_assignment: tuple[Sequence[Experiment], TrialOptions, OpenBaseline]
 
 
 def local(count: int) -> Workers:
     def in_this_process(
         experiments: Sequence[Experiment], jobs: Iterable[Job], options: TrialOptions
     ) -> Iterator[tuple[int, TrialResult]]:
-        for position, trial in jobs:
-            yield position, run_trial(experiments[position], trial, options)
+        with OpenBaseline() as baseline:
+            for position, trial in jobs:
+                yield position, run_trial(experiments[position], trial, options, baseline)
 
     def in_processes(
         experiments: Sequence[Experiment], jobs: Iterable[Job], options: TrialOptions
@@ -103,13 +105,13 @@ def _refuse_what_cannot_be_sent(experiments: Sequence[Experiment]) -> None:
 
 def _begin(experiments: Sequence[Experiment], options: TrialOptions) -> None:
     global _assignment
-    _assignment = (experiments, options)
+    _assignment = (experiments, options, OpenBaseline())
     processes.obey_parent()
 
 
 def _work(job: Job) -> tuple[int, TrialResult]:
-    experiments, options = _assignment
-    return job[0], run_trial(experiments[job[0]], job[1], options)
+    experiments, options, baseline = _assignment
+    return job[0], run_trial(experiments[job[0]], job[1], options, baseline)
 
 
 def _interrupt(pool: ProcessPoolExecutor) -> None:

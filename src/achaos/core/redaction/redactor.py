@@ -9,6 +9,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Final, Protocol, Self
 
 from achaos.core import lossless_json
@@ -269,6 +270,7 @@ def is_simple_name(text: str) -> bool:
     return bool(_SIMPLE_NAME.fullmatch(text))
 
 
+@lru_cache(maxsize=512)  # each run of an experiment has the same words
 def _is_harmless(text: str) -> bool:
     is_telling = secret_names.hint_of(text) or text in _MARK_SECRETS or text.startswith(("-", "/"))
     return is_simple_name(text) and not (is_telling or literals.looks_secret(text))

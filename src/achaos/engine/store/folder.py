@@ -32,7 +32,7 @@ _LOCKED_OUT = "the store was locked by another process for too long, so events w
 
 
 @dataclass(slots=True)
-class _Waiting:
+class _WaitingBatch:
     held: Batch | bytes
     size: int
     number: int  # of the run that it was made for
@@ -56,7 +56,7 @@ class RunFolder:
         self.path, self._rows, self._warn = path, rows, warn
         self.capped: str | None = None
         self._cap = run_limit()
-        self._waiting: deque[_Waiting] = deque()
+        self._waiting: deque[_WaitingBatch] = deque()
         self._waiting_bytes = 0
         self.is_losing = False  # what comes while too much waits
         path.mkdir(0o700, parents=True, exist_ok=True)
@@ -150,7 +150,7 @@ class RunFolder:
         if batch.rows:
             size = sum(map(len, map(itemgetter(6), batch.rows))) + _ROW_BYTES * len(batch.rows)
             size += sum(map(len, map(itemgetter(1), batch.parts)))
-            self._waiting.append(_Waiting(batch, size, self._number))
+            self._waiting.append(_WaitingBatch(batch, size, self._number))
             self._waiting_bytes += size
             self._drain()
 

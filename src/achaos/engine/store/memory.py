@@ -33,7 +33,9 @@ class KeptEvents:
             start, self._indexed = self._indexed, len(rows)
             for place in range(start, self._indexed):
                 by_kind[rows[place][0]].append(place)
-            places = sorted(chain.from_iterable(by_kind.get(kind, ()) for kind in set(kinds) or by_kind))
+            if not (present := by_kind.keys() & kinds if kinds else by_kind):
+                return iter(())
+            places = sorted(chain.from_iterable(map(by_kind.__getitem__, present)))
         places.sort(key=lambda place: rows[place][2])
         return map(self._event, places)
 

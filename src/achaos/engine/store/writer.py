@@ -161,8 +161,8 @@ class TraceWriter:
         with self._storing:
             self._backlog = 0
             try:
-                notes = self._taken()
-                if not self._closed:
+                notes = self._taken() if self._notes or self._unmade else []
+                if (notes or self.folder) and not self._closed:  # in a folder, earlier ones may be waiting
                     self._store(notes)
             except Exception as error:
                 self.fail(error)
