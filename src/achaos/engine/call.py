@@ -165,16 +165,21 @@ class Call:
         return None
 
     def site(self, point: Point, reply: Reply | None = None) -> Site:
-        site = Site(point, self.target, self.labels, self.id, self.arguments, None, False, self.facts)
-        site.aliases, site.unsupported = self.aliases, partial(self._unsupported, reply)
-        site.credential = self.credential
-        if reply is None:
-            site.read = self.content
-        else:
-            site.read, site.succeeded = reply.content, reply.facts["committed"]
-        if self.kind.call == self.kind.reply_point == point:
-            site.on_reply = reply is not None
-        return site
+        return Site(
+            point,
+            self.target,
+            self.labels,
+            self.id,
+            self.arguments,
+            None,
+            reply is not None and reply.facts["committed"],
+            self.facts,
+            self.aliases,
+            partial(self._unsupported, reply),
+            reply is not None if self.kind.call == self.kind.reply_point == point else None,
+            read=self.content if reply is None else reply.content,
+            credential=self.credential,
+        )
 
     def record(self) -> None:
         self.id = self.run.new_id()

@@ -37,8 +37,10 @@ class Counters:
     def add(self, key: str, amount: float = 1) -> float:
         """The new total."""
         with self._lock:
-            total = None if self._shared is None else self._change(_ADD, key, amount)
-            self._values[key] = total = self._values.get(key, 0) + amount if total is None else total
+            stored = None if self._shared is None else self._change(_ADD, key, amount)
+            self._values[key] = total = self._values.get(key, 0) + amount if stored is None else stored
+            if not (self._owed or self._is_alone):
+                return total
             is_news, self._is_alone = bool(self._owed) and not self._is_alone, bool(self._owed)
         if is_news:
             self._on_lock()

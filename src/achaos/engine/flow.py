@@ -121,7 +121,9 @@ def _call_flow(call: Call, is_sent: bool) -> Flow[None]:
     try:
         decision = gate = run.injector.decide(call.gate) if call.gate else None
         if not is_sent and not (gate and (yield from _ends_after_delay(gate))):
-            decision = yield from _before_sending(call)
+            decision = _decide(call, call.kind.call)
+            if decision or call.server_point:
+                decision = yield from _before_sending(call, decision)
         if decision is None or decision.terminal is None:
             reply = call.reply((yield _to_server(call, decision)))
             if isinstance(reply, Body):
@@ -159,9 +161,8 @@ def _withheld(call: Call) -> list[Command]:
     return call.show_done()
 
 
-def _before_sending(call: Call) -> Flow[Decision | None]:
+def _before_sending(call: Call, before: Decision | None) -> Flow[Decision | None]:
     """The decision that ends the call, or else the one that says how to send it."""
-    before = _decide(call, call.kind.call)
     if before and (yield from _ends_after_delay(before)):
         return before
     if call.server_point and (spoken := _decide(call, call.server_point)):
@@ -175,8 +176,8 @@ def _before_sending(call: Call) -> Flow[Decision | None]:
 
 def _decide(call: Call, point: Point, reply: Reply | None = None) -> Decision | None:
     injector = call.run.injector
-    has_rules = injector.rules.matching(point, call.target, call.aliases)
-    return injector.decide(call.site(point, reply)) if has_rules else None
+    rules = injector.rules.matching(point, call.target, call.aliases)
+    return injector.decide(call.site(point, reply), rules) if rules else None
 
 
 def _ends_after_delay(decision: Decision) -> Flow[bool]:

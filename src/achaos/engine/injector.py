@@ -56,12 +56,15 @@ class Injector:
         most = None if fault.follows_credential else fault.trigger.max_injections
         return None if most is None else max(0, most - int(self._counters.get(f"{rule_id}\nfired") or 0))
 
-    def decide(self, site: Site) -> Decision | None:
-        """None if nothing fires."""
+    def decide(self, site: Site, matching: Sequence[Rule] | None = None) -> Decision | None:
+        """None if nothing fires. `matching` spares a second look-up of the rules."""
         decision, changed = None, None
-        for rule in self._rules_at(site):
+        for rule in self._rules_at(site, matching):
             try:
-                number, earlier = self._number_and_earlier(rule, site, changed)
+                if rule.only_counts and rule.has_matched and site.due is None:  # most, on most calls
+                    number, earlier = self._count_call(rule, site), _NO_EARLIER
+                else:
+                    number, earlier = self._number_and_earlier(rule, site, changed)
                 if not number:
                     continue
                 injection = self._ask(rule, site, changed or site.read_content(), number, earlier)
@@ -112,8 +115,8 @@ class Injector:
                 self._passed_over.add(key)
                 self._note(FAULT_SKIPPED, rule, site, reason=reason)
 
-    def _rules_at(self, site: Site) -> Sequence[Rule]:
-        rules: Sequence[Rule] = self.rules.matching(site.point, site.target, site.aliases)
+    def _rules_at(self, site: Site, matching: Sequence[Rule] | None = None) -> Sequence[Rule]:
+        rules = matching or self.rules.matching(site.point, site.target, site.aliases)
         if not rules or not kill_switch.is_enabled():
             return ()
         if site.inside is not None:
@@ -176,7 +179,7 @@ class Injector:
 
     def _count_call(self, rule: Rule, site: Site) -> int:
         trigger = rule.trigger
-        if not self._gates_are_open(rule):
+        if rule.has_gates and not self._gates_are_open(rule):
             return 0
         count = int(self._counters.add(_calls_key(rule.id, site.point, site.target)))
         if count <= trigger.after_calls:

@@ -20,6 +20,15 @@ class Rule:
         self.trigger = fault.trigger
         self.points = fault.active_points
         self.has_matched = False
+        trigger = self.trigger
+        is_choosy = (
+            trigger.scope is not None
+            or trigger.when is not None
+            or type(fault).concerns is not Fault.concerns
+        )
+        # Whether it is due does not depend on anything that a call holds.
+        self.only_counts = not (is_choosy or fault.remembers or fault.follows_credential)
+        self.has_gates = trigger.max_injections is not None or trigger.after is not None
         self.reads_result = isinstance(self.trigger.when, str) and reads_result(self.trigger.when)
 
     def to_spec(self) -> dict[str, Any]:

@@ -22,11 +22,10 @@ _MOST_PREFIXES = 12
 
 def settle(counters: Counters, rules: Sequence[Rule], site: Site) -> Sequence[Rule]:
     """The rules that may act here."""
-    names = _names(site.target)
     if site.secondhand:
-        return tuple(rule for rule in rules if not any(counters.get(f"{rule.id}\n{name}") for name in names))
+        return tuple(rule for rule in rules if not any(map(counters.get, _claims(rule.id, site.target))))
     for rule in rules:
-        counters.set_once(f"{rule.id}\n{names[0]}", 1)
+        counters.set_once(_claims(rule.id, site.target)[0], 1)
     return rules
 
 
@@ -41,10 +40,10 @@ def not_meeting(tool: str, rules: Sequence[Rule]) -> Sequence[Rule]:
     ]
 
 
-@lru_cache(maxsize=1024)
-def _names(tool: str) -> tuple[str, ...]:
-    """Digests of the name, and of what it may have been before a host made it `mcp__server__name`."""
+@lru_cache(maxsize=4096)
+def _claims(rule: str, tool: str) -> tuple[str, ...]:
+    """Counters' keys: for the name, and for what it may have been before a host made it `mcp__server__name`."""
     words = _SEPARATOR.split(tool)
     return tuple(
-        f"claimed\n{seeding.token(words[start:])}" for start in range(min(len(words), _MOST_PREFIXES))
+        f"{rule}\nclaimed\n{seeding.token(words[start:])}" for start in range(min(len(words), _MOST_PREFIXES))
     )

@@ -31,14 +31,16 @@ class Parameters:
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The arguments, and facts that say which of them were passed by position."""
-        arguments = dict(zip(self._positional, args, strict=False))
+        arguments = dict(zip(self._positional, args))  # noqa: B905 - a keyword makes it half as fast
         for name in self._hidden:
             arguments.pop(name, None)
         facts: dict[str, Any] = {"positional": len(arguments)} if arguments else {}
         if len(args) > len(self._positional):
             arguments[self._rest] = args[len(self._positional) :]
             facts["rest"] = self._rest
-        arguments.update((name, value) for name, value in kwargs.items() if name not in self._hidden)
+        for name in kwargs:
+            if name not in self._hidden:
+                arguments[name] = kwargs[name]
         return arguments, facts
 
     def value(self, name: str, arguments: Mapping[str, Any]) -> Any:

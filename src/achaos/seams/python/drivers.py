@@ -1,7 +1,7 @@
 """Carries out a call's commands in this process: for a function, a coroutine, and the two sorts of generator."""
 
 import time
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from inspect import isawaitable
 from types import CoroutineType
 from typing import Any
@@ -56,8 +56,8 @@ def result(call: Invocation) -> Any:
     return handed_over(command)
 
 
-async def awaited_result(call: Invocation) -> Any:
-    return await _finished(_Steps(call), None)
+def awaited_result(call: Invocation) -> Awaitable[Any]:
+    return _finished(_Steps(call), None)
 
 
 async def _finished(steps: _Steps, pending: Any) -> Any:
@@ -71,7 +71,8 @@ async def _finished(steps: _Steps, pending: Any) -> Any:
             if type(command) is Sleep:
                 await _sleep(command.seconds)
             elif (value := pending if command is None else _called(call, command)) is not None:
-                steps.value = await _awaited_inside(call, value) if isawaitable(value) else value
+                is_pending = type(value) is CoroutineType or isawaitable(value)  # the first is quicker
+                steps.value = await _awaited_inside(call, value) if is_pending else value
         except BaseException as error:
             steps.error = error
         command = await _in_thread(steps.next) if may_wait and steps.error is None else steps.next()
@@ -79,7 +80,8 @@ async def _finished(steps: _Steps, pending: Any) -> Any:
 
 
 def handed_over(command: ToClient) -> Any:
-    mark_delivered(command.carried)
+    if command.carried:
+        mark_delivered(command.carried)
     if type(command.message) is Raise:
         raise command.message.error()
     return command.message
@@ -179,8 +181,13 @@ async def async_chunks(call: Invocation) -> AsyncGenerator[Any, Any]:
 
 
 def _called(call: Invocation, command: ToServer) -> Any:
-    mark_delivered(command.carried)
-    return _inside(call, command.message)
+    if command.carried:
+        mark_delivered(command.carried)
+    token = origin.set(call.inner_origin)  # as `_inside`, whose own call would cost as much again
+    try:
+        return command.message()
+    finally:
+        origin.reset(token)
 
 
 def _inside(call: Invocation, function: Callable[..., Any], *arguments: Any) -> Any:

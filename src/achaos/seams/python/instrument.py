@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any
 
 from achaos.core.errors import UserError, did_you_mean
-from achaos.core.events import CallKind
+from achaos.core.events import AGENT, CallKind
 from achaos.seams.python.arguments import Parameters
+from achaos.sessions.context import SEAM
+from achaos.sessions.origin import Labels
 
 
 class Instrument:
@@ -26,9 +28,20 @@ class Instrument:
         self.name = name or _name_of(function)
         self.name_arg = name_arg
         self.parameters = parameters or Parameters(function)
+        self._last_labels: tuple[Labels, str, tuple[Labels, Labels]] | None = None
         if name_arg and name_arg not in self.parameters.names and not self.parameters.takes_any_keyword:
             hint = did_you_mean(name_arg, self.parameters.names)
             raise UserError(f"name_arg: {_name_of(function)} has no parameter {name_arg!r}.{hint}")
+
+    def labels(self, outer: Labels, target: str) -> tuple[Labels, Labels]:
+        """A call's own, and those of the calls made inside it. As a rule they are the last call's."""
+        last = self._last_labels
+        if last is None or last[0] is not outer or last[1] != target:
+            inner = {**outer, "caller": target, "caller_kind": self.sort}
+            if self.kind is AGENT:
+                inner["agent"] = target
+            last = self._last_labels = outer, target, ({**outer, "seam": SEAM}, inner)
+        return last[2]
 
     def target(self, arguments: Mapping[str, Any]) -> str:
         given = self.parameters.value(self.name_arg, arguments) if self.name_arg else None

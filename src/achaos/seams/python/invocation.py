@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from achaos.core.content import Content
 from achaos.core.effects import Answer, Corrupt, Effect, Fail, Hang, Replace, Reroute, Send, Terminal
-from achaos.core.events import AGENT, CONTROL, LLM, Point
+from achaos.core.events import AGENT, CONTROL, LLM, TOOL, Point
 from achaos.core.exceptions import ChaosTimeout, error_for
 from achaos.engine.call import SUCCEEDED, Body, Call, Facts, Reply
 from achaos.engine.commands import Command, Sleep, ToClient
@@ -17,7 +17,6 @@ from achaos.engine.run import Run
 from achaos.seams.python import views
 from achaos.seams.python.instrument import Instrument
 from achaos.seams.python.values import Unfit
-from achaos.sessions.context import SEAM
 from achaos.sessions.origin import whereabouts
 
 MOST_CHUNKS: Final = 100_000  # held at once, to be altered or recorded
@@ -106,16 +105,16 @@ class Invocation(Call):
         self._instrument, self._args, self._kwargs = instrument, args, kwargs
         kind = instrument.kind
         arguments, facts = instrument.parameters.named(args, kwargs)
-        target, (outer, task) = instrument.target(arguments), whereabouts()
-        labels, inner = {**outer, "seam": SEAM}, {**outer, "caller": target, "caller_kind": instrument.sort}
+        target = instrument.target(arguments) if instrument.name_arg else instrument.name
+        outer, task = whereabouts()
+        labels, inner = instrument.labels(outer, target)
         self.inner_origin = inner, task  # of the calls made inside it
         aliases: tuple[str, ...] = ()
         if kind is AGENT:
-            inner["agent"] = target
             facts = {**facts, "from": labels.get("agent") or labels.get("step", ""), "to": target}
         elif kind is LLM and isinstance(model := instrument.parameters.value("model", arguments), str):
             facts, self._model, aliases = {**facts, "model": model}, model, (model,)
-        super().__init__(run, kind, target, arguments, labels, facts, aliases)
+        Call.__init__(self, run, kind, target, arguments, labels, facts, aliases)
 
     @property
     def is_outward(self) -> bool:
@@ -144,6 +143,8 @@ class Invocation(Call):
     def reply(self, result: Any) -> Reply:
         if self.streams:
             return Yielded(self._facts(""), self.kind is LLM)
+        if self.kind is TOOL:
+            return Returned(result)
         return Returned(result, self._facts(result), self.kind is LLM)
 
     def show(self, terminal: Terminal, reply: Reply | None) -> list[Command]:
