@@ -39,7 +39,8 @@ def serve_http(port: int) -> None:
     async def handle(http: web.Request) -> web.StreamResponse:
         if http.method != "POST":
             return web.Response(status=405 if http.method == "GET" else 200)
-        request, headers = await http.json(), {}
+        text = await http.text()
+        request, headers = json.loads(text), {}
         if http.path == "/a2a":
             message = {**request["params"]["message"], "role": "agent"}
             parts = [json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": message}).encode()]
@@ -53,13 +54,13 @@ def serve_http(port: int) -> None:
         else:
             return web.Response(status=202)
         if not streams:
-            await think(str(request))
+            await think(text)
             return web.Response(body=parts[0], content_type="application/json", headers=headers)
         response = web.StreamResponse(headers={**headers, "content-type": "text/event-stream"})
         with contextlib.suppress(ConnectionError):  # its client may have left
             await response.prepare(http)
             for part in parts:
-                await think(str(request))
+                await think(text)
                 await response.write(b"data: %b\n\n" % part)
         return response
 

@@ -167,7 +167,7 @@ async def side_by_side(folder: Path, seconds: float) -> list[Row]:
             while time.monotonic() < deadline:
                 for subject in everyone:
                     subject.sample()
-                await asyncio.sleep(min(5, seconds / 20))
+                await asyncio.sleep(min(1.1, seconds / 20))
     return [row for subject in everyone for row in subject.rows()]
 
 
