@@ -10,19 +10,21 @@ from itertools import count
 from typing import Any
 
 _SECONDS = 1.0
-_FULL_EVERY = 60  # sweeps. Only a full collection holds traffic up noticeably, for some 20 ms
+_FULL_EVERY = 60  # sweeps
 _BUSY_SECONDS = 0.02  # of processor time since the last sweep, below which there is nothing to clear up
 
 
 @contextmanager
 def housekeeping() -> Iterator[None]:
     """Python collects by the number of objects, however large, and glibc keeps most of what is freed."""
+    gc.freeze()  # what start-up made lasts, and going through it would hold traffic up for some 20 ms
     done = threading.Event()
     threading.Thread(target=_keep_sweeping, args=[done], name="achaos-housekeeping", daemon=True).start()
     try:
         yield
     finally:
         done.set()
+        gc.unfreeze()
 
 
 def _keep_sweeping(done: threading.Event) -> None:
