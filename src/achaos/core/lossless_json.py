@@ -60,6 +60,7 @@ _decode = msgspec.json.Decoder(float_hook=_number).decode
 _decode_by_value = msgspec.json.Decoder(float_hook=_by_value).decode
 _encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
 _encode_sorted = msgspec.json.Encoder(enc_hook=_encode_other, order="sorted").encode
+loads_if_easy = _decode  # where it raises, `loads` may still succeed
 dumps_if_easy = _encode  # for the hottest paths: where it raises, `dumps` may still succeed
 
 

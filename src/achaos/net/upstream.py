@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Self
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from achaos.core.errors import UserError
-from achaos.core.limits import spelled
+from achaos.core.limits import KIB, spelled
 from achaos.net import compression
 from achaos.net import headers as http_headers
 from achaos.net.cookies import Cookies
@@ -26,6 +27,7 @@ GATEWAY_FAILURES = (502, 504)  # the server behind the gateway may have acted
 # Below the 5 s after which uvicorn and Node close an idle socket, so a request never meets a dying one.
 _KEEP_ALIVE_SECONDS = 4
 _MAX_REDIRECTS = 5
+_LARGE_BODY = 64 * KIB
 _LAST_STATUS = 599
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _BEFORE_SENDING = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
@@ -42,6 +44,14 @@ class UpstreamError(HttpError):
     @classmethod
     def too_large(cls, limit: int) -> "UpstreamError":
         return cls(f"The upstream's reply is larger than {spelled(limit)} (ACHAOS_MAX_MESSAGE).")
+
+
+class _LargeBody(aiohttp.BytesPayload):
+    """aiohttp would copy it, to send it in one piece with the headers."""
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        writer.send_headers()
+        await super().write_with_length(writer, content_length)
 
 
 class UpstreamResponse:
@@ -213,9 +223,10 @@ class Upstream:
         proxy = (
             self._outbound.proxy_for(url) if self._outbound else _outbound_proxy(url.scheme, url.host or "")
         )
+        data = _LargeBody(body) if isinstance(body, bytes) and len(body) > _LARGE_BODY else body or None
         try:
             return await self._session.request(
-                method, url, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
+                method, url, headers=headers, data=data, allow_redirects=False, proxy=proxy
             )
         except _NETWORK_ERRORS as error:
             raise UpstreamError(

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 
 from achaos.core import lossless_json
 from achaos.protocols import sse
-from achaos.protocols.json_access import Json, as_object, as_objects, as_text, load
+from achaos.protocols.json_access import Json, as_object, as_objects, as_text, load, load_each
 
 Frame = sse.ServerSentEvent  # in every framing: its bytes, the JSON among them, and any name
 
@@ -120,7 +120,7 @@ class ServerSentEvents(Framing):
 
     def read(self, body: bytes) -> tuple[list[Json], bytes | None]:
         texts = sse.data_in(body)
-        return list(filter(None, as_objects(list(map(load, texts))))), texts[-1] if texts else None
+        return list(filter(None, as_objects(load_each(texts)))), texts[-1] if texts else None
 
     def with_data(self, frame: Frame, data: bytes) -> bytes:
         return bytes(frame.with_data(data))

@@ -56,6 +56,14 @@ def load(text: str | bytes) -> Any:
         return None
 
 
+def load_each(texts: list[bytes]) -> list[Any]:
+    """As `load`, for the many of a stream. Often the last alone is no JSON."""
+    try:
+        return [*map(lossless_json.loads_if_easy, texts[:-1]), *map(load, texts[-1:])]
+    except (ValueError, RecursionError):
+        return list(map(load, texts))
+
+
 def deltas(text: str) -> Iterator[str]:
     """`text` in pieces of a word, as a model streams it; larger ones when it is very long."""
     words = _WORD.findall(text)

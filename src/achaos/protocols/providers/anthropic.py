@@ -109,17 +109,17 @@ class Messages(Codec):
         body: Json = {}
         blocks: dict[int, Json] = {}
         for event in events:
-            index, delta = as_count(event.get("index")), as_object(event.get("delta"))
             match event.get("type"):
+                case "content_block_delta":
+                    if (block := blocks.get(as_count(event.get("index")))) is not None:
+                        _add_delta(block, as_object(event.get("delta")))
                 case "message_start":
                     body = dict(as_object(event.get("message")))
                     blocks = dict(enumerate(map(dict, as_objects(body.get("content")))))
                 case "content_block_start":
-                    blocks[index] = dict(as_object(event.get("content_block")))
-                case "content_block_delta" if index in blocks:
-                    _add_delta(blocks[index], delta)
+                    blocks[as_count(event.get("index"))] = dict(as_object(event.get("content_block")))
                 case "message_delta":
-                    body.update(delta)
+                    body.update(as_object(event.get("delta")))
                     counts = as_object(event.get("usage")).items()
                     stated = {key: value for key, value in counts if value is not None}
                     body["usage"] = as_object(body.get("usage")) | stated

@@ -1,7 +1,7 @@
 """Which model served a reply and what it used, counted against the run's limits."""
 
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from achaos.core.prices import cost_of_reply
@@ -34,11 +34,15 @@ def estimated(reply: ModelReply, request: HttpRequest) -> ModelReply:
     return replace(reply, usage=Usage(read, written, usage.cached_tokens))
 
 
+def _counts(usage: Usage) -> dict[str, int]:
+    return {name: getattr(usage, name) for name in Usage.__match_args__}  # `asdict` is ten times as slow
+
+
 def charge(run: Run, reply: ModelReply, names: dict[str, Any]) -> dict[str, Any]:
     """What the reply's event should say. `names` is its `identity`."""
-    facts = {**names, "usage": asdict(reply.usage or Usage())}
+    facts = {**names, "usage": _counts(reply.usage or Usage())}
     if reply.shares:
-        facts["shares"] = [{"model": model, "usage": asdict(usage)} for model, usage in reply.shares]
+        facts["shares"] = [{"model": model, "usage": _counts(usage)} for model, usage in reply.shares]
     cost = cost_of_reply(run.plan.prices, names["model"], facts) if run.plan.prices else None
     run.breaker.count_spending(
         names["model"], facts["usage"]["input_tokens"] + facts["usage"]["output_tokens"], cost
