@@ -85,7 +85,7 @@ class Splitter:
     def __init__(self) -> None:
         self._known: dict[_Id, _Known] = {}
         self._older: dict[_Id, _Known] = {}
-        self._new: list[PartRow] = []
+        self._new: dict[bytes, PartRow] = {}
         self._openings = Openings[list[_Id]]()
         self._last: dict[str, _Member] = {}  # its tools and its system prompt come again as a rule
 
@@ -94,8 +94,8 @@ class Splitter:
 
     def new_parts(self) -> list[PartRow]:
         """Since it was last asked."""
-        new, self._new = self._new, []
-        return new
+        new, self._new = self._new, {}
+        return list(new.values())
 
     def shared(self, row: Row) -> Row:
         """With its payload as a part, if that is large."""
@@ -229,8 +229,9 @@ class Splitter:
 
     def _add(self, body: bytes, name: bytes | None, hashed: bytes | None = None) -> bytes:
         key = (hashed or sha256(body).digest())[:_KEY]
-        is_message = name and len(body) > LONG_TEXT and body[:1] == b"{"
-        self._new.append((key, self._patchwork(body) if is_message else body, name))
+        if key not in self._new:  # a text comes as a result, and in its message with a cache mark and without
+            is_message = name and len(body) > LONG_TEXT and body[:1] == b"{"
+            self._new[key] = key, self._patchwork(body) if is_message else body, name
         return key
 
     def _patchwork(self, body: bytes) -> bytes:
