@@ -70,12 +70,12 @@ class McpCaller(HttpCaller):
 
 
 class ModelCaller(HttpCaller):
-    """Each visit is a conversation that grows by a file a call, until it is cut back to its last 20."""
+    """Each visit is a conversation that grows by two files a call, until it is cut back to its last 20."""
 
     history: Sequence[dict[str, str]] = ()
 
     async def call(self, text: str) -> str:
-        self.history = [*self.history[-19:], {"role": "user", "content": source()}]
+        self.history = [*self.history[-18:], *({"role": "user", "content": source()} for _ in range(2))]
         body = {
             "model": "echo",
             "stream": next(self.ids) % 3 == 0,
