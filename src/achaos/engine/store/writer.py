@@ -37,7 +37,7 @@ _RETRY_SECONDS = 10
 _MOST_UNSTORED = 100
 _STALL_SECONDS = 2  # that traffic waits, once, for a locked store before its events are given up
 _COPIED = 64 * KIB
-_NOTE_MEMORY = 1200  # with its row, while it is being stored
+_NOTE_WEIGHT = 2400  # besides its payload: well over its memory, so that small ones never pile up to megabytes
 _COUNTED_BY_RULE = (FAULT_FIRED, FAULT_SKIPPED)
 
 # Wall-clock time that never steps back, so that the order of events is the order of their times.
@@ -83,6 +83,7 @@ class TraceWriter:
         self._unmade: deque[tuple[Note, LazyPayload]] = deque()
         self._backlog = 0
         self._backlog_limit = _BACKLOG_LIMIT if folder else _BACKLOG_IN_MEMORY
+        self._large_batch = _LARGE_BATCH if folder else _BACKLOG_IN_MEMORY
         self._storing = threading.RLock()
         self._wake, self._hurry = threading.Event(), threading.Event()
         self._awake = self._closed = False
@@ -121,7 +122,7 @@ class TraceWriter:
         call: str | None = None,
     ) -> None:
         """`payload` is copied now; pass `msgspec.Raw` for JSON as it came. `data` and `labels` must not change."""
-        if self._backlog > _LARGE_BATCH:
+        if self._backlog > self._large_batch:
             if self._backlog > self._backlog_limit:
                 self._make_room()
             elif not self._hurry.is_set():
@@ -131,7 +132,7 @@ class TraceWriter:
             self._unmade.append(
                 ((kind, target, _EPOCH + time.perf_counter(), call, labels, data, b""), payload)
             )
-            self._backlog += payload.size + _NOTE_MEMORY
+            self._backlog += payload.size + _NOTE_WEIGHT
         else:
             if type(payload) is not msgspec.Raw:
                 try:
@@ -142,7 +143,7 @@ class TraceWriter:
                 # A Raw keeps its whole message alive, so a small one is copied. Copying a large one can wait.
                 text = bytes(payload) if len(payload) < _COPIED else payload
             self._notes.append((kind, target, _EPOCH + time.perf_counter(), call, labels, data, text))
-            self._backlog += len(text) + _NOTE_MEMORY
+            self._backlog += len(text) + _NOTE_WEIGHT
         if not self._awake:
             self._rouse()
 
