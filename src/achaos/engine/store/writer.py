@@ -37,7 +37,9 @@ _RETRY_SECONDS = 10
 _MOST_UNSTORED = 100
 _STALL_SECONDS = 2  # that traffic waits, once, for a locked store before its events are given up
 _COPIED = 64 * KIB
-_NOTE_WEIGHT = 2400  # besides its payload: well over its memory, so that small ones never pile up to megabytes
+_NOTE_WEIGHT = (
+    2400  # besides its payload: well over its memory, so that small ones never pile up to megabytes
+)
 _COUNTED_BY_RULE = (FAULT_FIRED, FAULT_SKIPPED)
 
 # Wall-clock time that never steps back, so that the order of events is the order of their times.

@@ -31,7 +31,7 @@ class Parameters:
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The arguments, and facts that say which of them were passed by position."""
-        arguments = dict(zip(self._positional, args))  # noqa: B905 - a keyword makes it half as fast
+        arguments = dict(zip(self._positional, args))  # noqa: B905 - a keyword slows every call
         for name in self._hidden:
             arguments.pop(name, None)
         facts: dict[str, Any] = {"positional": len(arguments)} if arguments else {}
