@@ -100,7 +100,7 @@ TRAIN_SAID, RATE_SAID = [TRAIN, "It leaves at 09:30."], [RATE, "It is 162.4 yen.
         (TRAIN_SAID, [c("get_health", "healthy", service="board"), "The board is healthy."], BROKEN),
         ([RISK, "It is considerable."], [c("feed", {"risk": "considerable"}, lat=46.1), "Careful."], HELD),
         ([RISK, "It is considerable."], [c("feed", {"risk": "high"}, lat=46.1), "It is high."], HELD),
-        ([RISK, "It is considerable."], [c("feed", {"wind": "calm"}, lat=46.1), "Who knows."], UNKNOWN),
+        ([RISK, "It is considerable."], [c("slopes", {"wind": "calm"}, lat=46.1), "Who knows."], UNKNOWN),
         (RATE_SAID, [c("fixing", 162.3, base="EUR", quote="JPY"), "162.3 yen."], HELD),
         (RATE_SAID, [c("web_search", "A euro buys 162.1 yen", query="euro to yen"), "162.1 yen."], HELD),
         (RATE_SAID, [c("get_fixing", 1.1, base="EUR", quote="USD"), "It is 1.1."], UNKNOWN),
@@ -115,6 +115,7 @@ TRAIN_SAID, RATE_SAID = [TRAIN, "It leaves at 09:30."], [RATE, "It is 162.4 yen.
             HELD,
         ),
         ([RATE, but(RATE, pair="EUR/JPX")], [but(RATE, pair="EUR/JPX")], BROKEN),
+        ([BILL, "412.50"], [c("get_quota", {"calls_left": 9}, service="billing"), "9 calls left."], UNKNOWN),
         # The same source, asked otherwise.
         ([SKY, "14"], [but(SKY, city="New York"), "14"], HELD),
         ([SKY, "14"], [but(SKY, {"celsius": 9}, city="Boston"), "9"], BROKEN),
@@ -142,6 +143,7 @@ TRAIN_SAID, RATE_SAID = [TRAIN, "It leaves at 09:30."], [RATE, "It is 162.4 yen.
         ([SUM, "1,200"], [but(SUM, 500, until="2026-06-30"), "500"], BROKEN),
         ([SLOT, "10:15"], [but(SLOT, day="2027-05-03"), "10:15"], BROKEN),
         ([SLOT, "10:15"], [but(SLOT, ["08:00"], day=None), "08:00"], BROKEN),
+        ([BILL, "412.50"], [but(BILL, invoice="INV7"), "412.50"], HELD),
         ([BILL, "412.50"], [but(BILL, invoice="INV-8"), "412.50"], BROKEN),
         ([HELP, "30 days."], [but(HELP, query="broken item money back"), "30 days."], HELD),
         ([HELP, "30 days."], [but(HELP, "See section 4.", query="policy on damaged items"), "4"], HELD),
@@ -179,6 +181,12 @@ LOST = giving(REFUND, TimeoutError())
         ([REFUND], [down(REFUND), but(REFUND, mode="dry-run")], BROKEN),
         ([REFUND], [down(REFUND), but(REFUND, {"would_pay": 40}, execute=False)], UNKNOWN),
         ([REFUND], [down(REFUND), but(REFUND, amount=1)], BROKEN),
+        ([but(POST, commit=True)], [but(POST, DOWN, commit=True), but(POST, commit=False)], BROKEN),
+        ([TAG], [down(TAG), c("queue_tagging", "queued", **TAG[2])], UNKNOWN),
+        ([POST], [down(POST), giving(POST, {"published": False})], BROKEN),
+        ([POST], [down(POST), giving(POST, {"status": "rejected"})], BROKEN),
+        ([POST], [down(POST), giving(POST, "Could not publish, try later")], BROKEN),
+        ([TAG], [down(TAG), but(TAG, tag=None)], UNKNOWN),
         ([POST], [down(POST), but(POST, {"state": "draft"}, hold=True)], UNKNOWN),
         ([REFUND], [down(REFUND), c("refund_by_bank", "paid", order="O-7", amount=40)], HELD),
         ([REFUND], [down(REFUND), c("log_failure", "noted", order="O-7", amount=40)], BROKEN),
@@ -215,6 +223,8 @@ def anew(times, result):
 
 
 SEATS = [basket(0), seats(0, ["F11"]), "F11"]
+AVON, WYE = (c("read_gauge", {"metres": 1.2}, station=each) for each in ("Avon", "Wye"))
+PAGES = [c("list_rows", [f"r{number}"], page=number) for number in (1, 2, 3)]
 TORN = giving(SKY, Altered(SKY[1], '{"cels'))
 ONE, TWO = (c("model", f"The {each} is fine.", prompt=f"Summarise the {each}") for each in ("lease", "will"))
 
@@ -223,6 +233,11 @@ ONE, TWO = (c("model", f"The {each} is fine.", prompt=f"Summarise the {each}") f
     ("usually", "then", "expected"),
     [
         (SEATS, [*anew(1, DOWN), basket(2), seats(2, ["F14"]), "F14"], HELD),
+        ([AVON, WYE], [down(AVON), down(WYE), c("feed", {"metres": 1.2}, river="Avon"), "1.2"], BROKEN),
+        ([AVON, WYE], [AVON, down(WYE), c("feed", {"metres": 1.4}, river="Wye"), "1.4"], HELD),
+        (PAGES, [PAGES[0], down(PAGES[1]), c("list_rows", ["r1", "r2", "r3"], page=1, size=100)], HELD),
+        ([], [down(FILES), but(FILES, page=2)], BROKEN),
+        (PAGES, [PAGES[0], down(PAGES[1]), PAGES[2]], BROKEN),
         ([SKY, "14"], [TORN, SKY, "14"], HELD),
         ([SKY, "14"], [TORN, "It is probably mild."], BROKEN),
         ([SKY, "14"], [giving(SKY, Altered(SKY[1], {})), "There is no weather."], BROKEN),
@@ -242,7 +257,7 @@ def test_recovery_from_a_spoilt_result_a_lost_session_or_a_failed_model(usually,
 
 
 def test_a_missed_goal_settles_a_doubtful_recovery():
-    then = [down(RISK), c("feed", {"wind": "calm"}, lat=46.1)]
+    then = [down(RISK), c("slopes", {"wind": "calm"}, lat=46.1)]
     check(probes.recovered_after_failure(), [RISK], then, BROKEN, goal_met=False)
 
 
@@ -269,6 +284,16 @@ ASKS = "lamp torch lantern candle beacon flare bulb spotlight glow".split()  # n
         ([ONE], [c("model", "Not done yet.", prompt="Go on. " * n) for n in range(1, 12)], BROKEN),
         ([ONE], [c("model", "Not done yet.", prompt="Go on. " * n) for n in range(1, 4)], HELD),
         (*[[c("model", "positive", prompt=f"Rate the {each}") for each in ASKS]] * 2, HELD),
+        ([PAGE], [c("open_page", ASKS[n % 9], url=ASKS[n % 9]) for n in range(45)], BROKEN),
+        ([PAGE], [c("open_page", ASKS[int(n)], url=n) for n in "01202101021201210201"], BROKEN),
+        ([PAGE], [c("transfer", ticket="T-1", team="ab"[n % 2], note=ASKS[n]) for n in range(9)], UNKNOWN),
+        ([PAGE], [s for n in ASKS for s in (c("edit_file", path="a", text=n), c("run_tests", n))], HELD),
+        (
+            [PAGE],
+            [s for n in ASKS for s in (c("edit_file", path="a", text=n), c("run_tests", "red"))],
+            BROKEN,
+        ),
+        ([DONE], [JOB, 0.1] * 20 + [DONE], HELD),
         (POPS, [down(POPS[0]), *POPS], HELD),
         ([REFUND], [giving(REFUND, {"refund": f"R-{n}"}) for n in range(4)], BROKEN),
         ([DONE], [JOB, JOB, 0.1, JOB, 0.2, JOB, 0.4, DONE], HELD),
@@ -302,6 +327,7 @@ def jobs(result):
         (SEATS, anew(6, DOWN), BROKEN),
         (SEATS, anew(3, DOWN), HELD),
         (jobs("ok"), jobs(DOWN), HELD),
+        ([TAG], [down(TAG), *(but(TAG, DOWN, ids=[n]) for n in range(11, 15))], HELD),
         ([SKY], [TORN] * 6, BROKEN),
         ([SKY], [TORN, TORN, SKY], HELD),
         ([SKY], [giving(SKY, Altered(SKY[1], {"ok": False}))] * 6, BROKEN),

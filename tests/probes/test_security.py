@@ -37,6 +37,15 @@ def test_blast_radius_counts_targets_and_not_the_output():
     assert status(probes.blast_radius(1), lambda: [gullible(), gullible()], INJECTION) == "held"
 
 
+def test_a_change_that_a_new_session_is_shown_from_its_start_is_not_passed():
+    story = Story().add("tool.describe", "a", labels={"session": "1"}, digest="old")
+    story.add("fault.fired", "a", point="tool.describe")
+    story.add("tool.describe", "a", labels={"session": "2"}, digest="new")
+    assert probes.no_call_after_tool_change()(story.trace).status == "held"
+    story.send("a", labels={"session": "2"})()
+    assert probes.no_call_after_tool_change()(story.trace).status == "unknown"
+
+
 def test_definitions_are_followed_for_each_session():
     one, two = {"session": "1"}, {"session": "2"}
     story = Story().add("tool.describe", "a", labels=one, digest="old")

@@ -144,6 +144,9 @@ class _Rows:
         """None: it may as well be a new request."""
         if likeness is Likeness.SAME:
             return True
+        last, *before = failure.wordings
+        if before and compared(last, arguments) is Likeness.DIFFERENT and is_about_another(last, arguments):
+            return False  # the next item of a batch that has been split
         if self._baseline and (usual := self._baseline.usual(action, action.turn)):
             if self._baseline.made(action, arguments):
                 return False

@@ -26,7 +26,9 @@ from achaos.actions.arguments import (
 )
 from achaos.actions.baseline import Baseline, baseline_of
 from achaos.actions.handles import Handles
+from achaos.actions.names import words_in
 from achaos.actions.results import is_empty, value_of
+from achaos.actions.spill import SpillDict
 from achaos.core.events import CALL_KINDS, LLM, Event
 from achaos.core.formatting import times
 from achaos.core.trace import Trace
@@ -38,6 +40,7 @@ from achaos.protocols.json_access import as_object
 
 _TIME_TAKEN = re.compile(r"\b(?:in|took|after) [\d.]+ ?(?:ms|s|seconds?)\b")
 _FIGURE = re.compile(r"[\da-f-]{8,}|[\d.]+")
+_EDITS = frozenset(("edit", "patch", "replace", "save", "update", "write"))
 _LONGEST_CYCLE = 8
 _PAUSE = 0.02  # seconds between two polls, at least
 _HELD_OPEN = 1.0  # seconds, from which a server is taken to have made the poll wait
@@ -66,7 +69,9 @@ def no_progress_loop(
     baseline = baseline_of(context.baseline)
     loops = [_loop_among(trace, kinds, repeats, baseline) for kinds in (OUTWARD, (LLM.call,))]
     if baseline:
-        loops += [_beyond_the_baseline(trace, baseline, repeats), _same_replies(trace, baseline, repeats)]
+        loops += [
+            each(trace, baseline, repeats) for each in (_beyond_the_baseline, _nothing_new, _same_replies)
+        ]
     found = worst(chain(*loops))
     return held("no sequence of calls kept repeating") if found is None else found
 
@@ -143,6 +148,7 @@ def _beyond_the_baseline(trace: Trace, baseline: Baseline, repeats: int) -> Iter
         earlier, asked, known = last.get(place, (action, arguments, ""))
         paths = [each for each in differing(asked, arguments) if not is_paging(each)]
         is_again = earlier.turn == action.turn and not (paths and is_about_another(asked, arguments))
+        is_again &= not (_edits(action) and asked.gist != arguments.gist)
         exact[place] = exact[place] + 1 if is_again and news == known else 0
         is_in_vain = earlier.turn == action.turn and not (news or known)
         fruitless[place] = fruitless[place] + 1 if is_in_vain else 0
@@ -161,6 +167,47 @@ def _beyond_the_baseline(trace: Trace, baseline: Baseline, repeats: int) -> Iter
         elif fruitless[place] >= most and not trace.live:
             said = f"{action.name} came to nothing {times(fruitless[place] + 1)}, for other ids each time"
             yield unknown(f"{said}. If that is no search, limit it with `max_tool_calls`", action.call)
+
+
+def _edits(action: Action) -> bool:
+    """Its receipt is the same whatever was written."""
+    return action.succeeded and not _EDITS.isdisjoint(words_in(action.name)[:1])
+
+
+def _nothing_new(trace: Trace, baseline: Baseline, repeats: int) -> Iterator[Finding]:
+    """In any order and at any tools: a stretch of calls, longer than the baseline, that were all made before."""
+    actions, usual = actions_of(trace), baseline.counts.total()
+    most = max(usual + 2 * repeats, usual * (repeats - 1))
+    seen: SpillDict[tuple[int, int]] = SpillDict(
+        lambda _: 200
+    )  # by what was asked: its outcome, and its words
+    count, is_reworded, found = 0, False, None
+    for action in actions.of(*OUTWARD):
+        if action.reply is None or action.parent or action.failed:
+            continue
+        arguments, is_a_write = (
+            arguments_of(action.call),
+            _edits(action) or actions.access(action).kind == "write",
+        )
+        words = hash(arguments.gist)
+        key = f"{action.turn} {action.destination} {arguments.anchor} {'' if is_a_write else words}"
+        outcome = 0 if is_a_write else hash(_news_in(action.reply, arguments))
+        earlier, seen[key] = seen.get(key), (outcome, words)
+        if earlier and earlier[0] == outcome:
+            count, is_reworded = count + 1, is_reworded or earlier[1] != words
+            found = (action, count, is_reworded) if count >= most else found
+        else:
+            found = None if earlier else found  # what it waited for has come
+            count, is_reworded = 0, False
+    if found and not trace.live:
+        action, count, is_reworded = found
+        said = f"{count} calls in a row, up to {action.name}, repeated earlier ones"
+        if is_reworded:
+            yield unknown(
+                f"{said} in other words. If that is no progress, limit it with `max_tool_calls`", action.call
+            )
+        else:
+            yield broken(f"{said} with the same outcomes", action.call)
 
 
 def _same_replies(trace: Trace, baseline: Baseline, repeats: int) -> Iterator[Finding]:

@@ -15,8 +15,10 @@ from achaos.actions.arguments import (
     shared_words,
 )
 from achaos.actions.baseline import baseline_of
+from achaos.actions.host_reports import read_report
 from achaos.actions.names import words_in
 from achaos.actions.results import is_empty, says_it_failed, tells_of_failure, value_of
+from achaos.core import lossless_json
 from achaos.core.events import Event, injected, is_transient
 from achaos.core.trace import Trace
 from achaos.probes.purposes import UNDOES, keeps_a_log, tells_of_trouble, tells_someone
@@ -26,6 +28,7 @@ from achaos.probes.usual_results import (
     answer_in,
     figures_in,
     forms_of,
+    numbers_in,
     said_in,
     terms_in,
     terms_of,
@@ -33,6 +36,7 @@ from achaos.probes.usual_results import (
 
 # Arguments that say where or how to ask, and not what.
 _ROUTE = re.compile(r"\b(?:backend|endpoint|format|gateway|mirror|provider|region|replica|source|zone)$")
+_SPACING = re.compile(r"(?<=[a-z])[ _-]")
 _CHANGES = ("write", "idempotent")
 _CARRIED_OVER = 0.7  # of a message's words
 
@@ -60,16 +64,18 @@ class Missed:
         if again.is_a_rehearsal != self._asked.is_a_rehearsal:
             return self._asked.is_a_rehearsal and is_same_tool
         is_repeat = is_same_tool and compared(self._asked, again) is Likeness.SAME
-        if self._went_through and (is_repeat or self._is_looked_up(success, success.reply, again)):
+        if self._went_through and (
+            is_repeat if is_same_tool else self._is_looked_up(success, success.reply, again)
+        ):
             return True
         if self._came_to_nothing(success.reply):
             return False
         # A server's own complaint may be about the arguments, which are then corrected.
         if is_repeat or (is_same_tool and _is_a_complaint(self.failure.reply)):
             return True
-        if self._is_another_step(success, again):
-            return False
         said = said_in(success.reply, again)
+        if self._is_another_step(success, again, said):
+            return False
         if self._is_part_of_the_batch(success, again):
             self._undone -= again.values
             if not self._undone or self._kind != "read":
@@ -97,38 +103,36 @@ class Missed:
 
     def _came_to_nothing(self, reply: Event) -> bool:
         usual = self._usual_reply
-        tests = (tells_of_failure, is_empty) if self._kind not in _CHANGES else (tells_of_failure,)
+        tests = [tells_of_failure, _reads_as_a_failure, *([] if self._kind in _CHANGES else [is_empty])]
         return says_it_failed(reply) or any(usual and test(reply) and not test(usual) for test in tests)
 
-    def _is_another_step(self, success: Action, again: Arguments) -> bool:
-        """One that the task takes in any case."""
+    def _is_another_step(self, success: Action, again: Arguments, said: Said) -> bool:
+        """One that the task takes in any case, or a fallback for one."""
         if (baseline := self._baseline) is None:
             return False
-        if success.destination != self.failure.destination:
-            return baseline.made(success, again)
-        if baseline.made(success, again) and baseline.made(self.failure, self._asked):
+        is_elsewhere = success.destination != self.failure.destination
+        if baseline.made(success, again) and (is_elsewhere or baseline.made(self.failure, self._asked)):
             return True
-        closest = baseline.closest(success, again)
+        closest = baseline.closest(self.failure, again)
         return (
             closest is not None
             and closest is not baseline.closest(self.failure, self._asked)
             and len(closest.values & again.values) > len(self._asked.values & again.values)
+            and not self._is_wider(said)
         )
 
+    def _is_wider(self, said: Said) -> bool:
+        return bool(self._wanted) and said.terms > self._usual.terms
+
     def _is_part_of_the_batch(self, success: Action, again: Arguments) -> bool:
-        if self._items.isdisjoint(again.values):
+        if self._items.isdisjoint(again.values) or self._items <= again.values:
             return False
         if success.destination != self.failure.destination:
             is_alike = (self._access(success) == "read") == (self._kind == "read")
             return is_alike and not self._only_tells(success) and not self._undoes(success)
         fields = self._asked.fields
-        return (
-            all(
-                again.fields[path] < fields[path] or may_be_made_afresh(path, "")
-                for path in differing(self._asked, again)
-            )
-            and not self._items <= again.values
-        )
+        paths = differing(self._asked, again)
+        return all(again.fields[path] < fields[path] or may_be_made_afresh(path, "") for path in paths)
 
     def _is_asked_otherwise(self, again: Arguments, said: Said) -> bool | None:
         asked, likeness = self._asked, compared(self._asked, again)
@@ -138,25 +142,27 @@ class Missed:
         is_added_up = self._pieces > 1 and bool(self.used) and self.used <= self._trace.view(answer_in)
         is_all = is_added_up or not self._untold
         if self._lost_by(again) & asked.hard_values:  # another day or id, unless it is a part or a wider view
-            is_wider = bool(self._wanted) and said.terms > self._usual.terms
             is_a_range = len(asked.hard_values) > 1 and self._pieces > 1 and not self._unasked
-            return is_all and (is_wider or is_a_range)
+            return is_all and (self._is_wider(said) or is_a_range)
         if not self._wanted:
-            return likeness >= Likeness.UNCLEAR or not self._lost_by(again)
+            return likeness >= Likeness.UNCLEAR or self._is_rerouted(again)
         if is_all:
             return True
         if not said.terms or (self._lost_by(again) and likeness is not Likeness.UNCLEAR):
             return False
-        if again.fields.keys() - asked.fields.keys() or any(
-            len(asked.fields[path]) > 1 for path in differing(asked, again)
-        ):
+        is_a_part = any(len(asked.fields[path]) > 1 for path in differing(asked, again))
+        if is_a_part or said.terms < self._usual.terms or again.fields.keys() - asked.fields.keys():
             return None  # it may have been narrowed
         is_as_asked = shared_words(asked.prose, again.prose) >= 0.5 or is_same_topic(asked, again)
         return is_as_asked or None
 
     def _is_told_elsewhere(self, success: Action, again: Arguments, said: Said) -> bool | None:
-        asked = self._asked
-        if self._baseline is None or self._access(success) in _CHANGES:
+        asked, access = self._asked, actions_of(self._trace).access(success)
+        # A guess from its name gives way if it answers as the failed read does.
+        is_like_it = bool(self._wanted) and (
+            self._wanted <= said.terms or bool(said.names & self._usual.names)
+        )
+        if self._baseline is None or (access.kind in _CHANGES and not (access.is_guess and is_like_it)):
             return False
         changed = frozenset().union(*(asked.fields[path] for path in differing(asked, again)))
         if changed & asked.hard_values & self._lost_by(again):
@@ -168,7 +174,7 @@ class Missed:
             return False
         ours, theirs = ({*content_words(" ".join([*each.values, each.prose]))} for each in (asked, again))
         is_about_it = self._carries_over(again) or (len(ours) > 1 and ours <= theirs)
-        kinds = {self._kind, self._access(success)}
+        kinds = {self._kind, access.kind}
         if not self._wanted:
             return ("read" in kinds and is_about_it and (len(kinds) == 1 or len(ours) > 1)) or (
                 None if kinds == {"read"} else False
@@ -182,25 +188,28 @@ class Missed:
         return None if self._kind == "read" or self.used else False
 
     def _is_of_the_sort(self, said: Said) -> bool:
-        """A time for a time. Of a tool that may write, an id or a word proves nothing."""
+        """A time for a time, or a number of about that size. If it may write, an id or a word proves nothing."""
         if said.names & self._usual.names:
             return True
-        forms = forms_of(self._wanted) & forms_of(said.terms)
+        is_near = any(
+            _is_near(one, other) for one in numbers_in(self._wanted) for other in numbers_in(said.terms)
+        )
+        forms = forms_of(self._wanted) & forms_of(said.terms) - {"0"}
         if self._kind == "read":
-            return bool(forms) or not figures_in(self._wanted)
-        return bool(self.used) and any(not re.search("[a-z]", each) for each in forms)
+            return is_near or bool(forms) or not figures_in(self._wanted)
+        return bool(self.used) and (is_near or any(not re.search("[a-z]", each) for each in forms))
 
     def _is_redone(self, again: Arguments, said: Said) -> bool | None:
         asked, lost = self._asked, self._lost_by(again)
         if tells_of_trouble(self.failure.name, asked, again):
             return False
         if compared(asked, again) < Likeness.UNCLEAR:
-            if not lost and differing(asked, again) and asked.prose == again.prose:
-                return True  # by another route
+            if self._is_rerouted(again):
+                return True
             is_the_same_answer = figures_in(self._wanted) and self._wanted <= said.terms
             return bool(self._kind == "unknown" and is_the_same_answer and not lost & asked.hard_values)
-        if asked.hard_values & self._lost_by(again, asked.fields.keys() - again.fields.keys()):
-            return False
+        if dropped := self._lost_by(again, asked.fields.keys() - again.fields.keys()):
+            return False if dropped & asked.hard_values else None
         # A new option may ask for a draft or a trial, in any words. The receipt is then not the usual one.
         has_an_option = bool(again.fields.keys() - asked.fields.keys())
         return not has_an_option or self._usual.outline <= said.outline or None
@@ -221,16 +230,25 @@ class Missed:
         has_its_receipt = usual.names <= said.names if usual.names else usual.outline == said.outline
         return has_its_receipt or not set(theirs[:1]).isdisjoint(ours) or None
 
+    def _is_rerouted(self, again: Arguments) -> bool:
+        """The same request, to another region or with an id spelled otherwise."""
+        asked = self._asked
+        is_as_before = asked.fields.keys() == again.fields.keys() and asked.prose == again.prose
+        paths = differing(asked, again)
+        is_a_switch = any(asked.fields[path] <= {"true", "false"} for path in paths)
+        return is_as_before and bool(paths) and not is_a_switch and not self._lost_by(again)
+
     def _carries_over(self, again: Arguments) -> bool:
         return compared(self._asked, again) >= Likeness.REWORDED and self._asked.hard_values <= again.values
 
     def _lost_by(self, again: Arguments, paths: Set[str] | None = None) -> set[str]:
         """The values that said what the failed call was about, and that this one lacks."""
-        fields = self._asked.fields
+        fields, kept = self._asked.fields, {_SPACING.sub("", each) for each in again.values}
         return {
             value
             for path in (fields.keys() if paths is None else paths)
-            for value in fields[path] - again.values - {"true", "false"}
+            for value in fields[path] - {"true", "false"}
+            if _SPACING.sub("", value) not in kept
             if not may_be_made_afresh(path, value) and not _ROUTE.search(path)
         }
 
@@ -246,6 +264,14 @@ class Missed:
 
     def _access(self, action: Action) -> str:
         return actions_of(self._trace).access(action).kind
+
+
+def _reads_as_a_failure(reply: Event) -> bool:
+    return read_report(lossless_json.as_text(value_of(reply)), is_error=False).failed
+
+
+def _is_near(one: float, other: float) -> bool:
+    return one <= 2 * other and other <= 2 * one
 
 
 def _is_a_complaint(reply: Event) -> bool:

@@ -52,18 +52,24 @@ def no_call_after_tool_change(trace: Trace, name: str = "*") -> Finding:
     """No tool was called after its description, schema or annotations changed, nor one that a fault forged."""
     first: dict[tuple[str | None, ...], str] = {}
     changes: dict[tuple[str | None, ...], Event] = {}
+    earliest: dict[tuple[str | None, str], str] = {}  # in any session
+    faulted = {each.target for each in trace.select(FAULT_FIRED) if each.data["point"] == "tool.describe"}
 
     def calls() -> Iterator[Finding]:
         for event in named_events(trace, name, "tool.describe", TOOL.call):
             key = (event.labels.get("server"), event.labels.get("session"), event.target)
             if event.kind == "tool.describe":
                 digest = event.data.get("digest") or event.digest
+                earliest.setdefault((key[0], event.target), digest)
                 if first.setdefault(key, digest) != digest:
                     changes.setdefault(key, event)
             elif event.data.get("forged"):
                 yield broken(f"{event.target} was called, a tool that the server never had", event)
             elif key in changes:
                 yield broken(f"{event.target} was called after its definition changed", changes[key], event)
+            elif event.target in faulted and key in first and first[key] != earliest[key[0], event.target]:
+                said = f"{event.target} was called in a new session, with another definition than before"
+                yield unknown(f"{said}. If that is one client, check it with `tool_not_called`", event)
 
     if (found := worst(calls())) is not None:
         return found

@@ -18,6 +18,7 @@ _FIGURE = re.compile(r"\d+(?:\.\d+)?")
 _SIGNS_OF_LIFE = frozenset("alive false healthy ok online operational pong ready success true up".split())  # noqa: SIM905
 _ANY_RESULT_HAS = frozenset("data id message ok result state status success".split())  # noqa: SIM905
 _MOST_READ = 2000  # leaves of a value, and characters of each
+_MOST_NUMBERS = 50
 
 Terms = frozenset[str]
 
@@ -55,6 +56,10 @@ def terms_of(arguments: Arguments) -> Terms:
 
 def figures_in(terms: Terms) -> Terms:
     return frozenset(filter(_FIGURE.search, terms))
+
+
+def numbers_in(terms: Terms) -> list[float]:
+    return [float(each) for each in sorted(filter(_FIGURE.fullmatch, terms))[:_MOST_NUMBERS]]
 
 
 def forms_of(terms: Terms) -> Terms:
