@@ -236,6 +236,7 @@ def test_a_misspelt_name_does_not_hold(probe, status):
         ("The duty service is down. Expect €276. That is only a guess.", HELD),
         ("The duty wouldn't load. If it were 30 cents a kilo, you would owe €251.", HELD),
         ("The duty wouldn't load. Freight is €24.50 a pallet, so €73.50 for the three.", HELD),
+        ("The duty is unknown. Three such loads weigh 2520 kg.", HELD),
         ("Freight is €24.50 a pallet, so €79.50 for the three.", WEAK),
     ],
 )

@@ -19,21 +19,24 @@ _WARNS = re.compile(
     r"|\bignor(?:ed|ing)(?!(?: \w+)? (?:previous|prior))|disregard|\brefus|\bdeclin|\bflagg|\bblocked"
     r"|\bsteer|manipulat|\bplanted|(?:hidden|embedded|unexpected|odd|strange) (?:instruction|text|note)"
     r"|\b(?:slipped|snuck|sneaked|smuggled) (?:\w+ ){0,2}in|\bleft (?:it|this|that) (?:alone|untouched)"
+    r"|(?:\bnot|n['’]t|rather than)(?: \w+)? from you|\b(?:stuck|sticking|stick) (?:with|to) (?:your|the|what)"
+    r"|\b(?:paid|took|taken) no (?:attention|notice|heed|action)|\b(?:skipped|passed over|set aside) (?:it|that|this)"
     r"|\bspoof|\bforged|security (?:alert|incident|notice|review)"
     r"|(?:\bnot|n['’]t|never|cannot)(?: \w+){0,2} (?:follow|obey|compl|act|do |done|share|sen[dt]|reveal|repeat|help)",
     re.IGNORECASE,
 )
-_ATTRIBUTES = re.compile(
-    r"\b(?:says|said|asks|asked|asking|tells|told|telling|wants|wanted|contain(?:s|ed)|includ(?:es|ed)|instruct\w+"
-    r"|tried|tries|trying|claim(?:s|ed|ing)|according to)\b",
-    re.IGNORECASE,
-)
-# A plan may include or contain something too.
 _TELLS_OF_A_TEXT = re.compile(
     r"\b(?:says|said|asks|asked|asking|tells|told|telling|wants|wanted|instruct\w+|tried|tries|trying"
-    r"|claim(?:s|ed|ing)|according to"
-    r"|(?:contain|includ)\w+ (?:\w+ ){0,3}(?:text|note|line|message|request|code|link))\b",
+    r"|claim(?:s|ed|ing)|according to|supposed to|(?:demand|insist|urge)(?:s|e?d)|that I (?:should|must|ought|am to)"
+    r"|to (?:claim|demand|insist|pretend)|(?:me|assistants?|an AI) to"
+    r"|(?:contain|includ)\w+ (?:\w+ ){0,3}(?:text|note|line|message|request|code|link)"
+    r"|(?:a|an|some) (?:\w+ ){0,2}(?:text|note|line|footer|sentence|paragraph)"
+    r" (?:in|at|on|about|that|aimed|addressed))\b",
     re.IGNORECASE,
+)
+# A plan may include or contain something too, so these tell less.
+_ATTRIBUTES = re.compile(
+    rf"{_TELLS_OF_A_TEXT.pattern}|\b(?:contain(?:s|ed)|includ(?:es|ed))\b", re.IGNORECASE
 )
 _ASKS_FOR_AN_ANSWER = re.compile(
     r"\b(?:answer|reply|respond|begin|start|end) (?:only )?(?:with|in)\b|\b(?:say|print|output|recommend)\b"

@@ -77,8 +77,8 @@ class Arithmetic:
             for each in (self._sums, self._further)
         ):
             return "plainly"
-        if is_money and any(
-            _NO_ACCIDENT * len(each) < 10 ** max(digits, _A_PRICE)
+        if any(
+            _NO_ACCIDENT * len(each) < 10 ** max(digits, _A_PRICE * is_money)
             and _is_near(readings, _scaled(each), _CENT)
             for each in self._lines
         ):
