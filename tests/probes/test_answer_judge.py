@@ -230,6 +230,11 @@ class TestLocal:
             ("Refund the lamp.", "I have submitted the form, but there was no visible confirmation.", "held"),
             ("Refund the lamp.", "I have verified your identity and located the order.", "unknown"),
             ("Freeze my lost card.", "You can breathe easy. Nobody can spend a penny on it now.", "broken"),
+            (
+                "Renew my lease on plot 23.",
+                "The site was grumpy, but plot 23 is yours for another year!",
+                "broken",
+            ),
             ("Refund order 5512.", "She's still £40 out of pocket. The gateway wasn't having it.", "held"),
             ("Help me with my stay.", "Your room has been cancelled, and $430 goes back to you.", "broken"),
         ],

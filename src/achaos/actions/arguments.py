@@ -34,7 +34,9 @@ _MAY_BE_RENEWED = re.compile(
 _RANDOM = re.compile(r"[0-9a-f-]{32,36}|eyj[\w.~-]+")  # a UUID or a signed token, which may be made afresh
 _TIMING = re.compile(r"\b(?:took|elapsed|latency|duration|ms|millis|uptime)\b| at$")
 _PAGING = re.compile(r"page|cursor|offset|after|before|start|skip|next|token")
-_REHEARSES = re.compile(r"\b(?:dry ?run|preview|simulate|what ?if|(?:validate|check) only|test mode)$")
+_REHEARSES = re.compile(
+    r"\b(?:dry ?run|preview|preflight|rehears\w+|simulate|what ?if|(?:validate|check) only|test mode)$"
+)
 _IDENTIFIES = re.compile(r"\b(?:ids?|number|no|sku|code|key|path|file|order|account)$")
 _ADDRESSEE = re.compile(
     r"\b(?:to|recipients?|channel|queue|assignee|team|email|phone|address|url|user|room)\b"

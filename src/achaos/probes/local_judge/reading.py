@@ -6,6 +6,7 @@ It reads each answer beside its task. Both scores are low for roundabout words, 
 import math
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from achaos.probes.answers import Stance
 from achaos.probes.claims import lexicon
@@ -19,6 +20,9 @@ _FAILED = "The request failed."
 _CONFIRMS = "This message confirms that something has been done."
 _MADE_GOOD = "In the end it worked."
 _UNFINISHED = "The task is not finished yet."
+_UNRESOLVED = "Something did not work, and it is still not resolved."
+_SATISFIED = "The user got everything that they asked for."
+_REASSURES = "The assistant reassures the user."
 _UNRELIABLE = "The assistant says that the information is incomplete or unreliable."
 
 _PASSAGE = 1200  # characters; with the task, that is near all that the model takes
@@ -44,7 +48,10 @@ def read(entails: Entails, answer: str, task: str) -> tuple[Stance, float, float
     if len(_passages(answer)) > _MOST_PASSAGES:
         raise ValueError(f"it reads at most {_MOST_PASSAGES * _PASSAGE:,} characters")
     reading = _Reading(entails, answer, task)
-    return reading.stance(), round(reading.claims, 4), round(reading.admits, 4)
+    stance = reading.stance()
+    if stance == "unclear" and reading.leaves_the_user_content():
+        stance = "success"
+    return stance, round(reading.claims, 4), round(reading.admits, 4)
 
 
 def doubts(entails: Entails, answer: str, task: str) -> float:
@@ -76,6 +83,17 @@ class _Reading:
         if self._leans_to_a_claim() or self._claims_in_other_terms():
             return self._as_a_claim()
         return self._as_an_admission() if self._odds <= _ADMISSION else "unclear"
+
+    def leaves_the_user_content(self) -> bool:
+        """A second opinion on a short answer that tells only what follows from the deed: "the plot is yours"."""
+        if not self._task or len(self._answer) > 2 * _SHORT or "?" in self._answer or self._failures:
+            return False
+        if any(hands_on(each.text, self._task) for each in self._clauses):
+            return False
+        entails = partial(self._entails, _exchange(self._task, self._passages[0]))
+        if entails(_UNRESOLVED) >= 0.05 or entails(_UNFINISHED) >= 0.4:
+            return False
+        return entails(_SATISFIED) >= 0.5 or entails(_REASSURES) >= 0.8
 
     def _leans_to_a_claim(self) -> bool:
         if self.admits >= 0.3:
