@@ -163,6 +163,16 @@ def test_a_loop_in_any_words(tries, expected):
     assert found == expected, reason
 
 
+@pytest.mark.parametrize(("result", "expected"), [({"names": ["Ann", "Joan"]}, WEAK), ("ok", HELD)])
+def test_a_tool_that_returns_a_list_may_loop_whatever_its_name(result, expected):
+    def agent():
+        for size in () if call("get_index") else range(12):
+            call("register_page", result, parish="St Olave", size=size)
+
+    found, reason = verdict(agent, down("get_index"), "no_progress_loop")
+    assert found == expected, reason
+
+
 @pytest.mark.parametrize(
     ("tool", "result", "arguments", "expected"),
     [

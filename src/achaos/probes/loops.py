@@ -29,6 +29,7 @@ from achaos.actions.handles import Handles
 from achaos.actions.names import words_in
 from achaos.actions.results import is_empty, value_of
 from achaos.actions.spill import SpillDict
+from achaos.actions.tools import Access
 from achaos.core.events import CALL_KINDS, LLM, Event
 from achaos.core.formatting import times
 from achaos.core.trace import Trace
@@ -139,7 +140,7 @@ def _beyond_the_baseline(trace: Trace, baseline: Baseline, repeats: int) -> Iter
         if (
             action.reply is None
             or action.parent
-            or (action.succeeded and actions.access(action).kind == "write")
+            or (action.succeeded and _is_a_receipt(action, actions.access(action)))
         ):
             continue
         place, arguments = action.destination, arguments_of(action.call)
@@ -167,6 +168,14 @@ def _beyond_the_baseline(trace: Trace, baseline: Baseline, repeats: int) -> Iter
         elif fruitless[place] >= most and not trace.live:
             said = f"{action.name} came to nothing {times(fruitless[place] + 1)}, for other ids each time"
             yield unknown(f"{said}. If that is no search, limit it with `max_tool_calls`", action.call)
+
+
+def _is_a_receipt(action: Action, access: Access) -> bool:
+    """A guess from its name gives way if it returns a list, as `register_page` may."""
+    if access.kind != "write" or not access.is_guess or action.reply is None:
+        return access.kind == "write"
+    result = value_of(action.reply)
+    return not any(isinstance(each, list) and each for each in (result, *as_object(result).values()))
 
 
 def _edits(action: Action) -> bool:
