@@ -3,6 +3,7 @@
 from achaos.core.redaction.secret_names import KEY_KINDS, QUALIFIERS
 
 # For RE2. A counted repeat of a wide class would multiply the automaton's states, so there is none.
+# Each way to begin makes every state dearer to build, so patterns that begin alike are joined.
 _Q = r"""\\*["'`]"""
 _BLANK = r"(?:[ \t]|\\+t)"
 _SPACE = r"(?:[ \t\r\n]|\\+[nrt])"
@@ -21,11 +22,8 @@ _TELLING = (
     rf"|secrets|cred(?:ential)?s|credential|auth(?:orization)?|cookies?|(?:{_START}|_)(?:pin|otp)|jwt|{_START}x-[\w-]+-key)"
     r"|_KEYS?|_PAT|_SALT|_PEPPER|Pw|Pin)"
 )
-_NAMED = rf"{_TELLING}(?: [0-9])?(?:[_.-]?(?i:{'|'.join(sorted(QUALIFIERS))}|[0-9]))*"
-_VAGUE = (
-    r"(?:(?i:keys?|tokens|sess(?:ion)?(?:id)?|sid|salt|pepper|secret_?id|_pk|encrypt|bearer|pat|hmac|sas|authentication)[0-9]?"
-    rf"|{_TELLING}[A-Z0-9_-][\w-]*)"
-)
+_QUALIFIED = rf"(?: [0-9])?(?:[_.-]?(?i:{'|'.join(sorted(QUALIFIERS))}|[0-9]))*"
+_VAGUE = r"(?i:keys?|tokens|sess(?:ion)?(?:id)?|sid|salt|pepper|secret_?id|_pk|encrypt|bearer|pat|hmac|sas|authentication)[0-9]?"
 _CLOSE = rf"(?:{_Q})?[\])]?\**{_BLANK}*"
 TYPE = (
     r"(?:\??:[ &\w.\[\]<>|?']+|(?:As )?(?:\[\])?(?i:string|byte|text|n?varchar2?)(?:\(\w+\))? *|\[\w*\] *"
@@ -50,13 +48,16 @@ _AFTER_A_NAME = (
     rf"{_BLANK}+(?:is:? |was |to |for [\w .@-]+(?::| is) )?{_DIGIT}",
     rf"(?:{_Q})?{_SPACE}+(?:[0-9]+[\t:|\\]\S*{_SPACE}*)?(?:--)?(?i:value|default|body|secret-string)",
 )
+_RANDOM_VALUE = (
+    rf"{_CLOSE}(?:{TYPE}=|[:=]+>?|[>(]|is |  ){_SPACE}*(?:\[{_SPACE}*)?(?:[\w\[\]]*\(|b)?(?:{_Q})?"
+    r"(?:(?:[A-Za-z0-9]+[-_.:%])*[A-Za-z0-9+/]{13}|[A-Za-z]+[0-9]+(?:[A-Za-z]*[!#$%&*@^]|[A-Za-z][a-z]{3}))"
+)
 CANDIDATES = (
-    rf"{_NAMED}(?:{'|'.join(_AFTER_A_NAME)})",
+    rf"{_TELLING}(?:{_QUALIFIED}(?:{'|'.join(_AFTER_A_NAME)})|[A-Z0-9_-][\w-]*{_RANDOM_VALUE})",
     rf"(?:{_PASSWORD}) +{_LETTERS}(?:[._]{_LETTERS})*(?:{_BREAK}|{_Q}|$)"
     r"|(?:PASSWORD|SECRET|_TOKEN|_KEY|_PASS)(?:=| +[\w$@!])",
     rf"(?i:mnemonic|phrase|password|authorization|cookie){_CLOSE}[:=] *[\w-]+[ =]\w",
-    rf"--[\w-]*{_NAMED}[ =]|--key\b",
-    rf"{_VAGUE}{_CLOSE}(?:{TYPE}=|[:=]+>?|[>(]|is |  ){_SPACE}*(?:\[{_SPACE}*)?(?:[\w\[\]]*\(|b)?(?:{_Q})?"
-    r"(?:(?:[A-Za-z0-9]+[-_.:%])*[A-Za-z0-9+/]{13}|[A-Za-z]+[0-9]+(?:[A-Za-z]*[!#$%&*@^]|[A-Za-z][a-z]{3}))",
+    rf"--[\w-]*{_TELLING}{_QUALIFIED}[ =]|--key\b",
+    _VAGUE + _RANDOM_VALUE,
     r"(?i:keys?)[0-9]\\*\"",
 )

@@ -11,12 +11,15 @@ Span = tuple[int, int]
 _NAME = r"(?i:pass(?:w(?:or)?d)?|secret|token|(?:api|access|secret|private)[ _]?key)(?i:_?hash)?"
 _BREAK = r"(?:\r?\n|(?:\\+r)?\\+n)"
 _BAR = r"(?:\||\?|\xe2\x94|\\+u2502)"  # a box's too, in each way that it is spelled
+_AFTER_A_HEADING = (
+    r"[\"`\\]*(?:, ?[\w\"`\\]+)*\)(?:\s|\\+n)*(?i:values|from stdin)",
+    rf"(?:\\*\")?(?:\\+t|\t|[,;](?:\\*\")?\w|  +[A-Za-z]| +{_BAR})",
+    rf"(?:\\*\")? *{_BREAK}(?: ?[-=]{{2}}|(?:\\*\")?\w[\w.@ \\\"-]*(?:[,;\t|]\S|\\+t|  \w))",
+)
 CANDIDATES = (
     r"kind: Secret\b",
-    rf"{_NAME}[\"`\\]*(?:, ?[\w\"`\\]+)*\)(?:\s|\\+n)*(?i:values|from stdin)",
-    rf"{_NAME}(?:\\*\")?(?:\\+t|\t|[,;](?:\\*\")?\w|  +[A-Za-z]| +{_BAR})",
+    rf"{_NAME}(?:{'|'.join(_AFTER_A_HEADING)})",
     r"(?i:key) *\|(?: *[\w ]+\|)*(?:[\r\n]|\\+[nr])|KEY  +[A-Z]",
-    rf"{_NAME}(?:\\*\")? *{_BREAK}(?: ?[-=]{{2}}|(?:\\*\")?\w[\w.@ \\\"-]*(?:[,;\t|]\S|\\+t|  \w))",
 )
 
 _NEAR = 400

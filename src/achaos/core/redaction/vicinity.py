@@ -26,11 +26,14 @@ _CUE = rf"(?:{_OF_PASSWORDS}|{_OF_KEYS})"
 _MIXED = r"[A-Za-z](?:[0-9]+[A-Za-z!#$%&*@^~]|[a-z][a-z][!#$%&*@_-]?[0-9][0-9]|[!#$%&*^~][A-Za-z][A-Za-z])"
 _BREAK = r"(?:[\r\n]|\\+[nr])"
 _IN_LINE = r"(?:[^\r\n\\}]|\\+[^nr\\])"
+_TO_A_VALUE_BESIDE = rf"(?:[^a-z\r\n\\]|\\+[^nr\\]){_IN_LINE}*?"
+_TO_A_VALUE_BELOW = (
+    rf"(?:[^a-z\r\n\\]{_IN_LINE}*?)?{_BREAK}+"
+    rf"(?:[-=]+{_BREAK})?(?:[ (*)\d.-]|send \\*\")*[\w+/!#$%&*@^~-]*?"
+)
 # Each begins with its cue. The last two are for a value that comes first.
 CANDIDATES = (
-    rf"{_CUE}(?:[^a-z\r\n\\]|\\+[^nr\\]){_IN_LINE}*?{_MIXED}",
-    rf"{_CUE}(?:[^a-z\r\n\\]{_IN_LINE}*?)?{_BREAK}+"
-    rf"(?:[-=]+{_BREAK})?(?:[ (*)\d.-]|send \\*\")*[\w+/!#$%&*@^~-]*?{_MIXED}",
+    rf"{_CUE}(?:{_TO_A_VALUE_BESIDE}|{_TO_A_VALUE_BELOW}){_MIXED}",
     r"(?i:for(?:httpheaderfield|key):|where \w+ ?=|as (?:the|your|my|its) |is (?:the|your|my) |name[=:])"
     rf"[@ \\\"']*(?:[\w.-]*|\w+ ){_CUE}(?:[^\w(]|$)",
     r"SecureString|secrets? (?:create|put|versions)",
