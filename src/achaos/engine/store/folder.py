@@ -25,7 +25,7 @@ from achaos.engine.store.rows import Batch, Row
 
 LIFE_CYCLE = frozenset({RUN_JOINED, RUN_WATCHING, RUN_LEFT, RUN_GAP})  # stored even when nothing else is
 
-_MOST_WAITING = 16 * MIB
+_MOST_WAITING, _MOST_PREPARED = 16 * MIB, MIB
 _MOST_AT_ONCE = 1024  # notes, which take three times their memory while they are being stored
 _ROW_BYTES = 400  # besides its payload, on disk and in memory
 _LOCKED_OUT = "the store was locked by another process for too long, so events were lost"
@@ -58,6 +58,8 @@ class RunFolder:
         self._cap = run_limit()
         self._waiting: deque[_WaitingBatch] = deque()
         self._waiting_bytes = 0
+        self._prepared: list[Batch] = []  # which go with the next that is stored
+        self._prepared_bytes = 0
         self.is_losing = False  # what comes while too much waits
         path.mkdir(0o700, parents=True, exist_ok=True)
         self.presence = Presence(path, writer)
@@ -83,6 +85,7 @@ class RunFolder:
 
     def add(self, notes: list[Note]) -> None:
         """With no rotation the run's start is kept: what it shows stays true, but an end can lack its causes."""
+        self._put(Batch(()))  # before a rotation, since what is prepared was made for the run as it is
         self._drain()
         if notes and self.is_full and not self.is_losing:
             self.is_losing = True
@@ -99,6 +102,18 @@ class RunFolder:
             count = _fitting(notes[:_MOST_AT_ONCE], room)
             self._put(self._rows.rows(notes[:count]))
             notes = notes[count:]
+
+    def can_prepare(self, size: int) -> bool:
+        """Whether notes of this size would be stored as they are, with no rotation, cap or lock in their way."""
+        if self._waiting or self.capped or self.is_losing or self._prepared_bytes > _MOST_PREPARED:
+            return False
+        room = (self._rotation.limit if self._rotation else self._cap) - sqlite.size(self.database)
+        return self._prepared_bytes + size <= room and number_of(self.database) == self._number
+
+    def prepare(self, notes: list[Note]) -> None:
+        """As `add`, but the writing is left to the next of those."""
+        self._prepared.append(batch := self._rows.rows(notes))
+        self._prepared_bytes += _size_of(batch)
 
     def _room(self) -> int:
         """Rotates, if it is time."""
@@ -123,7 +138,8 @@ class RunFolder:
     def give_up(self) -> None:
         """What waits is lost."""
         self._waiting.clear()
-        self._waiting_bytes = 0
+        self._prepared.clear()
+        self._waiting_bytes = self._prepared_bytes = 0
         self._rows.splitter.forget()
         self.presence.set_behind(True)
 
@@ -147,9 +163,14 @@ class RunFolder:
         return [gap_note(reason), *notes]
 
     def _put(self, batch: Batch) -> None:
+        if self._prepared:
+            batches, self._prepared, self._prepared_bytes = [*self._prepared, batch], [], 0
+            batch = Batch(
+                [row for each in batches for row in each.rows],
+                [part for each in batches for part in each.parts],
+            )
         if batch.rows:
-            size = sum(map(len, map(itemgetter(6), batch.rows))) + _ROW_BYTES * len(batch.rows)
-            size += sum(map(len, map(itemgetter(1), batch.parts)))
+            size = _size_of(batch)
             self._waiting.append(_WaitingBatch(batch, size, self._number))
             self._waiting_bytes += size
             self._drain()
@@ -171,6 +192,11 @@ class RunFolder:
         with sqlite.transaction(self.database):
             batch, is_stale = oldest.batch(), number_of(self.database) != oldest.number
             sqlite.insert(self.database, made_whole(batch, self.database, self.path) if is_stale else batch)
+
+
+def _size_of(batch: Batch) -> int:
+    size = sum(map(len, map(itemgetter(6), batch.rows))) + _ROW_BYTES * len(batch.rows)
+    return size + sum(map(len, map(itemgetter(1), batch.parts)))
 
 
 def _fitting(notes: list[Note], room: int) -> int:

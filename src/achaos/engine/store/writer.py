@@ -176,6 +176,24 @@ class TraceWriter:
         self._rouse()
         return False
 
+    def work_ahead(self) -> None:
+        """For the traffic's thread, when it has nothing else to do: all of `catch_up` but the writing.
+
+        The store's thread would do the same work during later calls, which would wait for the GIL.
+        """
+        if self._disk is None or not self._storing.acquire(blocking=False):
+            return
+        try:
+            if self.failure is None and not self._closed and self._disk.can_prepare(self._backlog):
+                self._backlog = 0
+                self._note_life_cycle(notes := self._taken())
+                self._count(notes)
+                self._disk.prepare(notes)
+        except Exception as error:
+            self.fail(error)
+        finally:
+            self._storing.release()
+
     def flush(self) -> None:
         """As `catch_up`, but it waits for a lock. So it is not for the traffic's path."""
         deadline = time.monotonic() + sqlite.BUSY_SECONDS
@@ -270,15 +288,19 @@ class TraceWriter:
         if self.folder is None:
             self._kept.append(self._rows.rows(notes, digests=False))
             return
-        life_cycle = list(compress(notes, map(LIFE_CYCLE.__contains__, map(itemgetter(0), notes))))
-        # Gaps may come without end, and a failure is one itself.
-        self._kept.append(self._rows.rows([note for note in life_cycle if note[0] != RUN_GAP]))
+        life_cycle = self._note_life_cycle(notes)
         if self._disk and self.failure is not None and self._rotates and time.monotonic() > self._retry_at:
             self._resume(self._disk, self.failure)
         if self.failure is not None:
             self._unstored += life_cycle
         elif self._disk:
             self._disk.add(notes)
+
+    def _note_life_cycle(self, notes: list[Note]) -> list[Note]:
+        life_cycle = list(compress(notes, map(LIFE_CYCLE.__contains__, map(itemgetter(0), notes))))
+        # Gaps may come without end, and a failure is one itself.
+        self._kept.append(self._rows.rows([note for note in life_cycle if note[0] != RUN_GAP]))
+        return life_cycle
 
     def _resume(self, disk: RunFolder, failure: str) -> None:
         self._retry_at = time.monotonic() + _RETRY_SECONDS

@@ -12,6 +12,7 @@ from achaos.net.server import serving_in_thread
 from achaos.net.upstream import Upstream
 from achaos.seams.http_calls.reverse_proxy import SocketDriver, request_for
 from achaos.seams.llm.call import ModelCall, watch_models
+from achaos.seams.llm.outline import SHORT
 from achaos.seams.llm.websocket import WebSocketCall, WebSocketDriver
 
 KEY_VARIABLES = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
@@ -22,12 +23,21 @@ def llm_app(run: Run, upstream: Upstream) -> ASGIApp:
     plugins.load_installed()
     watch_models(run)
     limit = upstream.limits.max_message_bytes
+    open_calls = 0
 
     async def handle(client: HttpExchange) -> None:
+        nonlocal open_calls
         request = await request_for(upstream, client)
         call = WebSocketCall(run, request) if client.wants_websocket else ModelCall(run, request, {})
         driver = WebSocketDriver if client.wants_websocket else SocketDriver
-        await driver(call.start(limit), client, upstream, request.body).drive()
+        open_calls += 1
+        try:
+            await driver(call.start(limit), client, upstream, request.body).drive()
+        finally:
+            open_calls -= 1
+        # The only client is busy with its reply. Short calls cost less in a batch.
+        if not open_calls and len(request.body) > SHORT:
+            run.store.work_ahead()
 
     return as_app(handle)
 

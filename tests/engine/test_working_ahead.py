@@ -1,0 +1,76 @@
+"""Rows that the traffic's thread makes ahead are stored as any others are."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from achaos.engine.plan import Plan
+from achaos.engine.run import Run, RunOptions
+from achaos.engine.store import rotation, writer
+from achaos.engine.store.sqlite import open_trace
+
+SECRET = "Zq8vLw2pXr7nKd4sTb9m"
+SYSTEM = f"password={SECRET} ".ljust(5000, "x")
+
+
+@pytest.fixture(autouse=True)
+def no_thread(monkeypatch):
+    monkeypatch.setattr(writer.TraceWriter, "_rouse", lambda self: None)
+
+
+def turn(run, number):
+    request = {"system": SYSTEM, "messages": [{"role": "user", "content": f"{number:20000}"}]}
+    run.record("llm.call", str(number), request, {}, {}, call := run.new_id())
+    run.record("llm.response", str(number), "ok", {"outcome": "ok", "committed": True}, {}, call)
+    run.store.work_ahead()
+
+
+def stored(folder):
+    """The numbers of the turns, each of which must read whole, and the gaps."""
+    with open_trace(folder) as trace:
+        calls = [(int(event.target), event.payload) for event in trace.select("llm.call")]
+        assert all(int(request["messages"][0]["content"]) == number for number, request in calls)
+        assert all(request["system"].startswith("password=[REDACTED]") for _, request in calls)
+        return [number for number, _ in calls], " ".join(trace.gaps)
+
+
+def test_it_writes_nothing_so_a_lock_cannot_hold_it_up(tmp_path):
+    with Run(Plan(), RunOptions(tmp_path)) as run, closing(sqlite3.connect(tmp_path / "run.sqlite")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        for number in range(3):
+            turn(run, number)
+        assert run.store.kinds_seen["llm.call"] == 3
+        assert not run.store._disk.is_locked
+        other.rollback()
+        assert stored(tmp_path)[0] == []
+    assert stored(tmp_path) == ([0, 1, 2], "")
+
+
+@pytest.mark.parametrize("rotates", [False, True])
+def test_it_keeps_within_the_cap(tmp_path, monkeypatch, rotates):
+    monkeypatch.setenv("ACHAOS_MAX_RUN", str(cap := 2 << 20))
+    with Run(Plan(), RunOptions(tmp_path, shared=True, rotates=rotates)) as run:
+        for number in range(300):
+            turn(run, number)
+            if number % 4 == 0:
+                run.store.flush()
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*") if file.is_file()) < cap * 1.1
+    numbers, gaps = stored(tmp_path)
+    assert numbers == list(range(300 - len(numbers), 300) if rotates else range(len(numbers)))
+    assert len(numbers) > 20
+    assert ("oldest events were removed" if rotates else "reached its cap") in gaps
+
+
+def test_another_writer_may_rotate_before_they_are_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACHAOS_MAX_RUN", str(2 << 20))
+    options = RunOptions(tmp_path, shared=True, rotates=True)
+    with Run(Plan(), options) as run, Run(Plan(), options) as other:
+        turn(run, 0)
+        run.store.flush()
+        turn(run, 1)
+        while rotation.number_of(other.store._disk.database) == 1:
+            other.record("tool.call", "read", other.new_id().ljust(30_000))
+            other.store.flush()
+        turn(run, 2)
+    assert stored(tmp_path) == ([0, 1, 2], "")
