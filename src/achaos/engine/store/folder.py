@@ -59,7 +59,7 @@ class RunFolder:
         self._waiting: deque[_WaitingBatch] = deque()
         self._waiting_bytes = 0
         self._prepared: list[Batch] = []  # which go with the next that is stored
-        self._prepared_bytes = 0
+        self._prepared_bytes = self._room_to_prepare = 0
         self.is_losing = False  # what comes while too much waits
         path.mkdir(0o700, parents=True, exist_ok=True)
         self.presence = Presence(path, writer)
@@ -107,8 +107,10 @@ class RunFolder:
         """Whether notes of this size would be stored as they are, with no rotation, cap or lock in their way."""
         if self._waiting or self.capped or self.is_losing or self._prepared_bytes > _MOST_PREPARED:
             return False
-        room = (self._rotation.limit if self._rotation else self._cap) - sqlite.size(self.database)
-        return self._prepared_bytes + size <= room and number_of(self.database) == self._number
+        if not self._prepared:  # as for a batch, it is asked once
+            room = (self._rotation.limit if self._rotation else self._cap) - sqlite.size(self.database)
+            self._room_to_prepare = room if number_of(self.database) == self._number else 0
+        return self._prepared_bytes + size < self._room_to_prepare
 
     def prepare(self, notes: list[Note]) -> None:
         """As `add`, but the writing is left to the next of those."""
