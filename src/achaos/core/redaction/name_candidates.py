@@ -23,7 +23,10 @@ _TELLING = (
     r"|_KEYS?|_PAT|_SALT|_PEPPER|Pw|Pin)"
 )
 _QUALIFIED = rf"(?: [0-9])?(?:[_.-]?(?i:{'|'.join(sorted(QUALIFIERS))}|[0-9]))*"
-_VAGUE = r"(?i:keys?|tokens|sess(?:ion)?(?:id)?|sid|salt|pepper|secret_?id|_pk|encrypt|bearer|pat|hmac|sas|authentication)[0-9]?"
+_VAGUE = (
+    r"(?i:keys?|tokens|sess(?:ion)?(?:id)?|sid|salt|pepper|secret_?id|_pk|encrypt|bearer|pat|hmac|sas"
+    r"|authentication)[0-9]?"
+)
 _CLOSE = rf"(?:{_Q})?[\])]?\**{_BLANK}*"
 TYPE = (
     r"(?:\??:[ &\w.\[\]<>|?']+|(?:As )?(?:\[\])?(?i:string|byte|text|n?varchar2?)(?:\(\w+\))? *|\[\w*\] *"

@@ -6,16 +6,17 @@ from contextlib import AbstractContextManager
 from starlette.types import ASGIApp
 
 from achaos.core import plugins
+from achaos.core.limits import KIB
 from achaos.engine.run import Run
 from achaos.net.request import HttpExchange, as_app
 from achaos.net.server import serving_in_thread
 from achaos.net.upstream import Upstream
 from achaos.seams.http_calls.reverse_proxy import SocketDriver, request_for
 from achaos.seams.llm.call import ModelCall, watch_models
-from achaos.seams.llm.outline import SHORT
 from achaos.seams.llm.websocket import WebSocketCall, WebSocketDriver
 
 KEY_VARIABLES = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
+_LONG_TURN = 128 * KIB  # shorter ones cost less when they are stored in a batch
 
 
 def llm_app(run: Run, upstream: Upstream) -> ASGIApp:
@@ -35,8 +36,8 @@ def llm_app(run: Run, upstream: Upstream) -> ASGIApp:
             await driver(call.start(limit), client, upstream, request.body).drive()
         finally:
             open_calls -= 1
-        # The only client is busy with its reply. Short calls cost less in a batch.
-        if not open_calls and len(request.body) > SHORT:
+        # The only client is busy with its reply.
+        if not open_calls and len(request.body) > _LONG_TURN:
             run.store.work_ahead()
 
     return as_app(handle)
