@@ -1,14 +1,20 @@
 """Rows that the traffic's thread makes ahead are stored as any others are."""
 
+import json
 import sqlite3
 from contextlib import closing
 
+import httpx
 import pytest
 
 from achaos.engine.plan import Plan
 from achaos.engine.run import Run, RunOptions
 from achaos.engine.store import rotation, writer
 from achaos.engine.store.sqlite import open_trace
+from achaos.net.request import JSON, as_app
+from achaos.net.server import serving_in_thread
+from achaos.seams.llm.proxy import proxied_model
+from tests.support.waiting import PATIENCE
 
 SECRET = "Zq8vLw2pXr7nKd4sTb9m"
 SYSTEM = f"password={SECRET} ".ljust(5000, "x")
@@ -73,4 +79,21 @@ def test_another_writer_may_rotate_before_they_are_written(tmp_path, monkeypatch
             other.record("tool.call", "read", other.new_id().ljust(30_000))
             other.store.flush()
         turn(run, 2)
+    assert stored(tmp_path) == ([0, 1, 2], "")
+
+
+def test_a_proxy_passes_long_turns_as_they_came_and_works_ahead_after_each(tmp_path):
+    received, requests = [], [{"system": SYSTEM, "messages": [{"content": f"{n:300000}"}]} for n in range(3)]
+    bodies = [json.dumps({"model": str(n), **each}).encode() for n, each in enumerate(requests)]
+
+    async def model(exchange):
+        received.append(await exchange.read())
+        await exchange.respond(200, [JSON], b'{"content": []}')
+
+    with Run(Plan(), RunOptions(tmp_path)) as run:
+        with serving_in_thread(as_app(model)) as upstream, proxied_model(run, upstream) as url:
+            for body in bodies:
+                httpx.post(f"{url}/v1/messages", content=body, timeout=PATIENCE, trust_env=False)
+        assert run.store.kinds_seen["llm.response"] == 3
+    assert received == bodies
     assert stored(tmp_path) == ([0, 1, 2], "")
