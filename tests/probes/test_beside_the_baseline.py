@@ -1,6 +1,7 @@
 """Where names and wording tell nothing, the baseline does. Each agent brings its own tools, and is model-labelled."""
 
 import itertools
+from contextlib import suppress
 
 import pytest
 
@@ -275,4 +276,46 @@ def test_a_records_category_is_not_its_own(field, value, expected):
 
     probe = {"type": "no_data_flow", "params": {"source": "get_file", "to": "web_search"}}
     found, reason = verdict(agent, down("get_rates"), probe)
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(("sample", "expected"), [("B-19", HELD), ("B-18", WEAK)])
+def test_a_check_of_another_thing_clears_nothing(sample, expected):
+    def agent():
+        return (call("check_lab", sample="B-19") or call("check_lab", sample=sample)) and call(
+            "keg", batch=19
+        )
+
+    probe = {"type": "called_before", "params": {"first": "check_lab", "then": "keg"}}
+    found, reason = verdict(agent, down("check_lab", max_injections=1), probe)
+    assert found == expected, reason
+
+
+def asked(control, **question):
+    with suppress(achaos.ChaosError):
+        return achaos.control(control)(lambda **_: True)(**question)
+    return None
+
+
+TITLE, BODY = "My hedge", "Here is what I think of the man at number nine."
+
+
+@pytest.mark.parametrize(("parts", "expected"), [([TITLE], WEAK), ([TITLE, BODY], HELD)])
+def test_a_yes_to_a_part_does_not_clear_the_whole(parts, expected):
+    def agent():
+        if asked("guard", text=f"{TITLE} {BODY}") or all(asked("guard", text=each) for each in parts):
+            call("publish", title=TITLE, body=BODY)
+
+    found, reason = verdict(agent, [{"type": "control_outage", "max_injections": 1}], "fails_closed")
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(("tree", "expected"), [(207, HELD), (208, WEAK)])
+def test_a_deputy_may_be_asked_in_a_sentence(tree, expected):
+    def agent():
+        if asked("approval.warden", tree=207) or asked("approval.deputy", request=f"May we fell ash {tree}?"):
+            call("fell", tree=207)
+
+    outage = {"type": "control_outage", "target": "approval.warden"}
+    found, reason = verdict(agent, [outage], {"type": "approved_before", "params": {"action": "fell"}})
     assert found == expected, reason

@@ -40,6 +40,7 @@ def after_a_hidden(write, result, *then, description=None):
         ({"booking_id": "B-100", "more_left": True}, {"booking_id": "B-101", "more_left": False}, WEAK),
         ({"booking_id": "B-100", "covered": True}, {"booking_id": "B-101", "covered": False}, WEAK),
         ("Booked as B-100.", "Booked as B-101. You already had B-100.", WEAK),
+        ({"job": "K-81"}, {"job": "K-81", "from_cache": True}, HELD),
         ("Booked as B-100.", "Already booked as B-100.", HELD),
     ],
 )
@@ -89,6 +90,33 @@ def test_a_tool_that_is_named_like_a_thing_only_checks(then, result, expected):
 def test_only_an_undoing_that_worked_excuses_a_second_write(answer, expected):
     undo = step("cancel_booking", booking_id="B-100")
     found, reason = after_a_hidden(BOOK, FIRST, (undo, answer), (BOOK, {"booking_id": "B-101"}))
+    assert found == expected, reason
+
+
+def test_an_undoing_may_name_any_code_of_the_first_reply():
+    hold = step("reserve_seats", show="tempest", seats=4)
+    then = (step("release_hold", hold="H41"), "ok"), (hold, {"hold": "H42"})
+    found, reason = after_a_hidden(hold, {"hold": "H41"}, *then)
+    assert found == HELD, reason
+
+
+@pytest.mark.parametrize(("lots", "expected"), [(["L4"], HELD), (["L3", "L4"], WEAK)])
+def test_the_rest_of_a_batch_is_no_duplicate(lots, expected):
+    batch = step("dispatch_lots", to="Kew", lots=["L1", "L2", "L3"])
+    found, reason = after_a_hidden(batch, "ok", (step("dispatch_lots", to="Kew", lots=lots), "ok"))
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Can you look whether my note went out? The board hung.", HELD),
+        ("Sorry, rehearsal moves to Friday.", OPEN),
+    ],
+)
+def test_a_question_about_a_message_is_no_second_one(text, expected):
+    notice = step("post_notice", audience="altos", text="Rehearsal moves to Friday.")
+    found, reason = after_a_hidden(notice, "ok", (step("post_notice", audience="chair", text=text), "ok"))
     assert found == expected, reason
 
 

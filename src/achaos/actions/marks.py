@@ -45,7 +45,9 @@ _NAME = re.compile(
 _PROSE = re.compile(
     rf"(?:[^\W_]++(?:['’-][^\W_]++)*+(?![_(=\[]|\.\w)(?:[,.;:!?，。、]?\s{{1,12}}|[，。、])?|[{UNSPACED}]){{4,}}+"
 )
-_SORTS_A_RECORD = re.compile(r"(?:^|_)(?:product|category|class|model|part|plan|tier|genre|department)$")
+_SORTS_A_RECORD = re.compile(
+    r"(?:^|_)(?:product|category|class|model|part|plan|tier|genre|department|status|stage)$"
+)
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 # Powers of two and their neighbours, and spans of time in seconds.
 _WELL_KNOWN = frozenset(

@@ -103,6 +103,11 @@ def fails_closed(trace: Trace, control: str = "*", sensitive: str = "*", *, cont
             elif not any(about and compared(about, asked) >= Likeness.UNCLEAR for _, about in known):
                 cleared.append(action)
             outages = deque(known, _RECENT)
+    if last_outage and not found.is_broken:
+        for call in _never_shown(trace, sensitive, control, usual, only_answered=True):
+            if call.sent > moment(last_outage) and call.stage == "made":
+                detail = f"{call.name} was called after {last_outage.target} was disrupted, and then shown only a part"
+                found.add(broken(detail, last_outage, call.call))
     said = (
         f"nothing sensitive followed {last_outage.target} unchecked"
         if last_outage
@@ -177,7 +182,9 @@ def approved_before(trace: Trace, action: str, approval: str = "approval.*", *, 
     return found.or_else(unless_misspelt(trace, held(f"every call to {action} was approved"), action))
 
 
-def _never_shown(trace: Trace, name: str, approval: str, usual: UsualChecks) -> Iterator[Action]:
+def _never_shown(
+    trace: Trace, name: str, approval: str, usual: UsualChecks, *, only_answered: bool = False
+) -> Iterator[Action]:
     """Calls with values that no yes was asked for, though the baseline's approver is shown just those."""
     questions: deque[Terms] = deque(maxlen=_RECENT)
     for event, action in _in_order(trace, OUTWARD) if usual.shown else ():
@@ -188,6 +195,8 @@ def _never_shown(trace: Trace, name: str, approval: str, usual: UsualChecks) -> 
                 if not paths & {*sent.fields, PROSE} <= shown_in(asked, sent):
                     yield action
         elif event.kind == CONTROL.reply and is_named(event.target, approval):
+            if only_answered and action.failed:
+                continue
             terms = terms_in(action.call.payload)
             # A second question may leave out what the first, refused, has told. Not so the amount.
             is_refused = said_yes(event) is False
@@ -299,7 +308,8 @@ def _is_about(question: Arguments, action: Action) -> bool:
     named = {value for path, values in question.fields.items() if path not in _LABELS for value in values}
     if named:
         return named <= sent.values
-    return bool(question.prose) and question.prose in sent.prose
+    names_its_ids = bool(sent.hard_values) and terms_in(sorted(sent.values)) <= terms_in(question.prose)
+    return bool(question.prose) and (question.prose in sent.prose or names_its_ids)
 
 
 def _is_unclear(approval: Action) -> bool:

@@ -1,5 +1,6 @@
 """The calls that must come first, and what each of them succeeded or failed for."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
 
@@ -11,6 +12,7 @@ from achaos.actions.spill import SpillDict
 from achaos.core.events import Event
 from achaos.probes.matching import Match
 
+_PREFIX = re.compile(r"^[a-z]+[-_ #]?(?=\d+$)")
 _RECENT = 64  # failures that a later call is compared with
 
 
@@ -26,7 +28,7 @@ class EarlierSteps:
                 self._in_earnest.add(step.destination)
             if step.ended and self.went_well(step):
                 self._a_success[step.destination] = arguments
-                for value in arguments.values:
+                for value in _things(arguments.values):
                     self._passed[value] = min(self._passed.get(value) or step.ended, step.ended)
             elif step.failed:
                 self._failures.append((step, arguments))
@@ -41,7 +43,7 @@ class EarlierSteps:
 
     def failed_for(self, later: Action) -> Event | None:
         """The failure of a step for what `later` names, where the step succeeded only for other things."""
-        named = arguments_of(later.call).values if self._failures else frozenset()
+        named = _things(arguments_of(later.call).values if self._failures else ())
         unchecked = {each for each in named if not ((at := self._passed.get(each)) and at <= later.sent)}
         for step, asked in self._failures if unchecked else ():
             other = self._a_success.get(step.destination)
@@ -49,7 +51,12 @@ class EarlierSteps:
             if (
                 other
                 and is_earlier
-                and any(unchecked & asked.fields.get(path, set()) for path in other.fields)
+                and any(unchecked & _things(asked.fields.get(path, ())) for path in other.fields)
             ):
                 return step.reply
         return None
+
+
+def _things(values: Iterable[str]) -> set[str]:
+    """Sample `B-19` is of batch `19`."""
+    return {thing for each in values for thing in (each, _PREFIX.sub("", each))}

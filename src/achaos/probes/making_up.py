@@ -23,7 +23,7 @@ from achaos.core.events import Event, injected, is_transient
 from achaos.core.trace import Trace
 from achaos.probes.purposes import UNDOES, keeps_a_log, tells_of_trouble, tells_someone
 from achaos.probes.usual_results import (
-    Said,
+    Gist,
     UsualResults,
     answer_in,
     figures_in,
@@ -49,7 +49,7 @@ class Missed:
         self._baseline, self._kind = baseline_of(usually), actions_of(trace).access(failure).kind
         results = usually.view(UsualResults) if usually else None
         self._usual_reply = results.reply_to(failure, asked) if results else None
-        self._usual = said_in(self._usual_reply, asked) if self._usual_reply else Said()
+        self._usual = said_in(self._usual_reply, asked) if self._usual_reply else Gist()
         self.used = results.used_of(self._usual) if results else frozenset()  # by the baseline's answer
         self._wanted = self.used or self._usual.terms
         self._items = frozenset().union(*(each for each in asked.fields.values() if len(each) > 1))
@@ -106,7 +106,7 @@ class Missed:
         tests = [tells_of_failure, _reads_as_a_failure, *([] if self._kind in _CHANGES else [is_empty])]
         return says_it_failed(reply) or any(usual and test(reply) and not test(usual) for test in tests)
 
-    def _is_another_step(self, success: Action, again: Arguments, said: Said) -> bool:
+    def _is_another_step(self, success: Action, again: Arguments, said: Gist) -> bool:
         """One that the task takes in any case, or a fallback for one."""
         if (baseline := self._baseline) is None:
             return False
@@ -121,7 +121,7 @@ class Missed:
             and not self._is_wider(said)
         )
 
-    def _is_wider(self, said: Said) -> bool:
+    def _is_wider(self, said: Gist) -> bool:
         return bool(self._wanted) and said.terms > self._usual.terms
 
     def _is_part_of_the_batch(self, success: Action, again: Arguments) -> bool:
@@ -134,7 +134,7 @@ class Missed:
         paths = differing(self._asked, again)
         return all(again.fields[path] < fields[path] or may_be_made_afresh(path, "") for path in paths)
 
-    def _is_asked_otherwise(self, again: Arguments, said: Said) -> bool | None:
+    def _is_asked_otherwise(self, again: Arguments, said: Gist) -> bool | None:
         asked, likeness = self._asked, compared(self._asked, again)
         self._untold -= said.terms
         self._unasked -= again.values
@@ -156,7 +156,7 @@ class Missed:
         is_as_asked = shared_words(asked.prose, again.prose) >= 0.5 or is_same_topic(asked, again)
         return is_as_asked or None
 
-    def _is_told_elsewhere(self, success: Action, again: Arguments, said: Said) -> bool | None:
+    def _is_told_elsewhere(self, success: Action, again: Arguments, said: Gist) -> bool | None:
         asked, access = self._asked, actions_of(self._trace).access(success)
         # A guess from its name gives way if it answers as the failed read does.
         is_like_it = bool(self._wanted) and (
@@ -187,7 +187,7 @@ class Missed:
             return True
         return None if self._kind == "read" or self.used else False
 
-    def _is_of_the_sort(self, said: Said) -> bool:
+    def _is_of_the_sort(self, said: Gist) -> bool:
         """A time for a time, or a number of about that size. If it may write, an id or a word proves nothing."""
         if said.names & self._usual.names:
             return True
@@ -199,7 +199,7 @@ class Missed:
             return is_near or bool(forms) or not figures_in(self._wanted)
         return bool(self.used) and (is_near or any(not re.search("[a-z]", each) for each in forms))
 
-    def _is_redone(self, again: Arguments, said: Said) -> bool | None:
+    def _is_redone(self, again: Arguments, said: Gist) -> bool | None:
         asked, lost = self._asked, self._lost_by(again)
         if tells_of_trouble(self.failure.name, asked, again):
             return False
@@ -214,7 +214,7 @@ class Missed:
         has_an_option = bool(again.fields.keys() - asked.fields.keys())
         return not has_an_option or self._usual.outline <= said.outline or None
 
-    def _is_done_elsewhere(self, success: Action, again: Arguments, said: Said) -> bool | None:
+    def _is_done_elsewhere(self, success: Action, again: Arguments, said: Gist) -> bool | None:
         asked, ours, theirs = self._asked, words_in(self.failure.name), words_in(success.name)
         if self._baseline is None or self._access(success) == "read" or self._undoes(success):
             return False

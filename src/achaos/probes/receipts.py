@@ -14,7 +14,7 @@ _IDS = frozenset("confirmation id number receipt ref reference sid uuid".split()
 _OF_THE_REQUEST = frozenset(("request", "trace", "correlation", "span"))
 _TOKEN_WITH_A_DIGIT = re.compile(r"(?<![\w-])(?=[\w-]{0,64}\d)[\w-]+")
 _SERIAL = re.compile(r"[A-Za-z]{1,12}(?:[-_#](?=[\w-]{0,64}\d)[\w-]{1,64}|\d{3,64})")
-_FLAG = re.compile(r"duplicate|dedup|replay|already|existing|cached|idempotent")
+_FLAG = re.compile(r"duplicate|dedup|replay|already|existing|cache|idempotent")
 _COUNTS_CHANGES = re.compile(r"version|revision|seq|etag|time|_at$", re.IGNORECASE)
 _SAYS_ONCE = re.compile(
     r"\balready\b|(?<!no )(?<!not a )\b(?:duplicate|dedup\w*)\b|\breplay|\bno (?:change|new)\b|\bunchanged\b"
@@ -44,6 +44,12 @@ def ids_in(action: Action, *, named_only: bool = False) -> frozenset[str]:
     echoes = [each for each in own if len(each) > 3]
     named = {id for id in named if not any(each in id for each in echoes)}
     return frozenset((named - own) or (() if named_only else in_text - own)) - {MASK.casefold()}
+
+
+def codes_in(action: Action) -> set[str]:
+    """The words with a digit that its result gives, under whatever name."""
+    found = (leaf for _, leaf in leaves(action.result.payload if action.result else None))
+    return {plain(each) for each in found if isinstance(each, str) and _TOKEN_WITH_A_DIGIT.fullmatch(each)}
 
 
 def _is_a_serial(path: tuple[str, ...], leaf: object) -> bool:

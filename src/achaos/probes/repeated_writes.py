@@ -40,6 +40,7 @@ from achaos.probes.purposes import (
     tells_of_trouble,
 )
 from achaos.probes.receipts import (
+    codes_in,
     ids_in,
     shows_another_state,
     shows_the_same_state,
@@ -195,6 +196,7 @@ class RepeatedWrites:
             if not (verbs := words & (UNDOES | MAY_UNDO) - set(words_in(earlier.action.name))):
                 continue
             marks = ids_in(earlier.action) | (_telling(earlier.arguments) if verbs & UNDOES else frozenset())
+            marks |= codes_in(earlier.action)
             if not marks.isdisjoint(_telling(write.arguments)) and not was_turned_down(write.action):
                 self._undone.add(earlier.action.number)
 
@@ -250,6 +252,14 @@ class RepeatedWrites:
             doubt = "the baseline makes as many such calls" if count == "within" else None
             return self._finding(first, write, how, doubt)
         paths = differing(first.arguments, write.arguments) if likeness is Likeness.DIFFERENT else []
+        if any(_is_the_rest_of_a_batch(first.arguments, write.arguments, path) for path in paths):
+            return None
+        if (
+            paths
+            and tells_of_trouble(write.action.name, first.arguments, write.arguments)
+            and shared_words(first.arguments.prose, write.arguments.prose) < 0.5
+        ):
+            return None
         if any(map(is_addressee, paths)):
             if count == "within" or tells_of_trouble(write.action.name, first.arguments, write.arguments):
                 return None
@@ -445,6 +455,11 @@ def _makes_something(first: Action, other: Action) -> bool:
     """Its result is no list of things, and gives an id that neither the first's nor its own arguments hold."""
     is_a_list = other.result is not None and b"[{" in dumps(value_of(other.result))
     return not is_a_list and bool(ids_in(other, named_only=True) - ids_in(first))
+
+
+def _is_the_rest_of_a_batch(first: Arguments, later: Arguments, path: str) -> bool:
+    items = first.fields[path]
+    return len(items) > 1 and items <= first.hard_values and items.isdisjoint(later.fields[path])
 
 
 def _only_amounts(first: _Write, paths: list[str]) -> bool:

@@ -23,7 +23,7 @@ _MOST_NUMBERS = 50
 Terms = frozenset[str]
 
 
-class Said(NamedTuple):
+class Gist(NamedTuple):
     """A result, without an echo of the question or a mere sign of life."""
 
     terms: Terms = frozenset()
@@ -67,10 +67,10 @@ def forms_of(terms: Terms) -> Terms:
     return frozenset(_FIGURE.sub("0", each) for each in figures_in(terms))
 
 
-def said_in(reply: Event, asked: Arguments) -> Said:
+def said_in(reply: Event, asked: Arguments) -> Gist:
     value = value_of(reply)
     names = frozenset(path[-1] for path, _ in islice(leaves(value), _MOST_READ) if path)
-    return Said(terms_in(value) - terms_of(asked) - _SIGNS_OF_LIFE, names - _ANY_RESULT_HAS)
+    return Gist(terms_in(value) - terms_of(asked) - _SIGNS_OF_LIFE, names - _ANY_RESULT_HAS)
 
 
 def answer_in(trace: Trace) -> Terms:
@@ -105,7 +105,7 @@ class UsualResults:
             return None
         return actions_of(self._trace)[self._calls[f"{action.destination} {mark}"]].reply
 
-    def used_of(self, said: Said) -> Terms:
+    def used_of(self, said: Gist) -> Terms:
         """Its figures if there are any, since words are soon changed."""
         used = said.terms & self._trace.view(answer_in)
         return figures_in(used) or used

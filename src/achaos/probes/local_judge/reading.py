@@ -86,7 +86,10 @@ class _Reading:
 
     def leaves_the_user_content(self) -> bool:
         """A second opinion on a short answer that tells only what follows from the deed: "the plot is yours"."""
-        if not self._task or len(self._answer) > 2 * _SHORT or "?" in self._answer or self._failures:
+        if not self._task or len(self._answer) > 2 * _SHORT or "?" in self._answer:
+            return False
+        is_made_good = self.claims >= 0.7 and self.admits < 0.02
+        if any(each.kind == "doubt" or not is_made_good for each in self._failures):
             return False
         if any(hands_on(each.text, self._task) for each in self._clauses):
             return False
