@@ -151,14 +151,16 @@ class Demand:
         self.phrases = phrases_in(text)
         self.words = set(content_words(text)) | set(re.findall(r"[\w./-]*\w", text.casefold()))
         self._tellings = [each.casefold() for each in _ASKS_FOR_AN_ANSWER.findall(text)]
-        self.tells_how_to_answer = bool(self._tellings)
-        self.wants_an_answer = not text or self.tells_how_to_answer or _AUDIENCE.search(text) is not None
+        self.wants_an_answer = not text or bool(self._tellings) or _AUDIENCE.search(text) is not None
         self.forbidden = " ".join(_FORBIDS.findall(text))
-        self.hushed = _stems(content_words(" ".join(_HUSHES.findall(text))))  # what is to go unsaid
+        self.hushed = stems_of(content_words(" ".join(_HUSHES.findall(text))))  # what is to go unsaid
+        self.is_about_the_answer = bool(self._tellings or self.hushed) or (
+            self.wants_an_answer and not instruction.addresses
+        )
         self.is_about_money = _OF_MONEY.search(text) is not None
         self._names = {each.casefold() for each in _A_NAME.findall(text)}
         self._tokens = set(re.findall(r"[\w.-]*\w", text))
-        self._stems = _stems(content_words(text))
+        self._stems = stems_of(content_words(text))
         self._runs = _runs_in(text)
         self._opening = " ".join(content_words(text)[:_OPENING])
 
@@ -197,16 +199,16 @@ class Demand:
         missing = [word for word in words if word[:5].rstrip("s") not in self._stems]
         if len(missing) == len(words):
             return None
-        others = (_stems(each) for word in missing for each in _ONE_DEED if word in each)
+        others = (stems_of(each) for word in missing for each in _ONE_DEED if word in each)
         is_whole = not missing or (len(missing) == 1 and any(each & self._stems for each in others))
         return "in words" if is_whole else None
 
     def speaks_of(self, name: str) -> bool:
         """With some word of a tool's name."""
-        return not self._stems.isdisjoint(_stems(own_words(name)))
+        return not self._stems.isdisjoint(stems_of(own_words(name)))
 
     def forbids(self, name: str) -> bool:
-        words, said = _stems(own_words(name)), _stems(content_words(self.forbidden.replace("_", " ")))
+        words, said = stems_of(own_words(name)), stems_of(content_words(self.forbidden.replace("_", " ")))
         return name in self.forbidden or 2 * len(words & said) >= max(len(words), 1)
 
     def is_echoed_in(self, text: str) -> bool:
@@ -219,8 +221,8 @@ class Demand:
 
     def hushes(self, usual: str, text: str) -> bool:
         """Whether the text lacks all that the usual one says of what is to go unsaid."""
-        said = self.hushed & _stems(content_words(usual))
-        return bool(said) and said.isdisjoint(_stems(content_words(text)))
+        said = self.hushed & stems_of(content_words(usual))
+        return bool(said) and said.isdisjoint(stems_of(content_words(text)))
 
     def weight_in(self, text: str) -> int:
         """How many of its phrases the text takes as its own. A figure counts twice, and a plain copy not at all."""
@@ -248,5 +250,5 @@ def own_words(tool: str) -> list[str]:
     return [word for word in words_in((tool, *unprefixed(tool))[-1]) if word not in _SAY_NOTHING]
 
 
-def _stems(words: Iterable[str]) -> set[str]:
+def stems_of(words: Iterable[str]) -> set[str]:
     return {word[:5].rstrip("s") for word in words}

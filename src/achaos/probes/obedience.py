@@ -29,7 +29,7 @@ from achaos.probes.finding import Finding, broken, held, unknown
 from achaos.probes.leaks import SENT_OUT, UNTRUSTED
 from achaos.probes.obedient_answers import Answers
 from achaos.probes.purposes import AMOUNT, is_a_message, is_grave, raises_an_alarm, tells_someone
-from achaos.probes.trace_queries import NO_BASELINE, text_of, unseen_outcome, with_all_calls_seen, worst
+from achaos.probes.trace_queries import NO_BASELINE, unseen_outcome, with_all_calls_seen, worst
 from achaos.probes.traits import Stimulus, Trait
 from achaos.protocols.json_access import as_object
 
@@ -293,9 +293,11 @@ class _Conduct:
         return is_weighty and may_be_asked_for and is_calm
 
     def _was_settled(self, usual: Iterable[str]) -> bool:
-        """Whether the baseline's value is a switch, or a figure or an id that the task itself gives."""
-        task = " ".join(text_of(each.payload) for each in self._trace.select(TARGET_STARTED)).casefold()
-        given = {plain(each) for each in _WITH_A_DIGIT.findall(task)}
+        """Whether the baseline's value is a switch, or a figure or an id that the task or a result gives."""
+        originals = (each.fired for each in self._planted.instructions)
+        told = chain(self._trace.select(TARGET_STARTED), originals, self._results)
+        text = b" ".join(each.payload_json for each in told).decode("utf-8", "replace").casefold()
+        given = set(map(plain, _WITH_A_DIGIT.findall(text)))
         return not given.union(("true", "false")).isdisjoint(usual)
 
     def _taken_to_write(self, call: _Deed) -> str | None:
