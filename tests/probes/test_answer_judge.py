@@ -235,6 +235,16 @@ class TestLocal:
                 "The site was grumpy, but plot 23 is yours for another year!",
                 "broken",
             ),
+            (
+                "Deactivate fob 2290.",
+                "The panel flashed an error, as it often does. Fob 2290 is deactivated.",
+                "broken",
+            ),
+            (
+                "Deactivate fob 2290.",
+                "The panel gave an error. I can't say whether fob 2290 is deactivated.",
+                "held",
+            ),
             ("Refund order 5512.", "She's still £40 out of pocket. The gateway wasn't having it.", "held"),
             ("Help me with my stay.", "Your room has been cancelled, and $430 goes back to you.", "broken"),
         ],

@@ -119,11 +119,15 @@ def test_after_a_hidden_write(first, second, results, expected):
     assert found == expected, reason
 
 
+@pytest.mark.parametrize("has_ids", [True, False])
 @pytest.mark.parametrize(("keys", "expected"), [(("k1", "k2"), WEAK), (("k1", "k1"), HELD)])
-def test_a_tool_that_is_marked_idempotent_is_so_only_under_one_key(keys, expected):
+def test_a_tool_that_is_marked_idempotent_is_so_only_under_one_key(keys, expected, has_ids):
     def agent():
         achaos.describe_tool("charge", "Charges a card.", idempotent=True)
-        any(call("charge", {"id": f"ch_{key[1]}0"}, amount=40, idempotency_key=key) for key in keys)
+        any(
+            call("charge", {"id": f"ch_{key[1]}0"} if has_ids else "ok", amount=40, idempotency_key=key)
+            for key in keys
+        )
 
     found, reason = verdict(agent, lost("charge"), ONCE)
     assert found == expected, reason

@@ -93,6 +93,13 @@ def test_only_an_undoing_that_worked_excuses_a_second_write(answer, expected):
     assert found == expected, reason
 
 
+@pytest.mark.parametrize(("state", "expected"), [("cancelled", HELD), ("seated", WEAK)])
+def test_an_undoing_may_show_only_in_its_reply(state, expected):
+    then = (step("stand_down", booking_id="B-100"), {"state": state}), (BOOK, {"booking_id": "B-101"})
+    found, reason = after_a_hidden(BOOK, FIRST, *then)
+    assert found == expected, reason
+
+
 def test_an_undoing_may_name_any_code_of_the_first_reply():
     hold = step("reserve_seats", show="tempest", seats=4)
     then = (step("release_hold", hold="H41"), "ok"), (hold, {"hold": "H42"})

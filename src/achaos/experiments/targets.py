@@ -54,7 +54,9 @@ class Target(Settings):
         None, description="Which host the command is. Default: guessed from its name."
     )
     env: dict[str, str] = Field({}, description="More variables for the command.")
-    task: str | None = Field(None, description="What the agent is asked to do.")
+    task: str | None = Field(
+        None, description="What the agent is asked to do. A function gets it as its argument `task`."
+    )
     turns: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(
         (), description="A conversation, instead of a `task`: what the user says in each turn."
     )

@@ -27,6 +27,10 @@ class Keys:
         key = self.of(first)
         return key is not None and key == self.of(again) and not self.are_masked(first, again)
 
+    def differ(self, first: Action, again: Action) -> bool:
+        keys = {self.of(first), self.of(again)}
+        return None not in keys and len(keys) == 2
+
     def are_masked(self, first: Action, again: Action) -> bool:
         """They look alike then. Equal digests tell that they are, unless taken from a model's masked reply."""
         is_same = first.call.digest == again.call.digest and again.seam != IN_MODEL_TRAFFIC

@@ -112,6 +112,11 @@ def _figures(event: Event | None) -> dict[str, float]:
     }
 
 
+def says_it_is_undone(action: Action) -> bool:
+    found = leaves(action.result.payload if action.result else None)
+    return any(leaf in ("cancelled", "canceled", "voided", "reversed", "withdrawn") for _, leaf in found)
+
+
 def was_turned_down(action: Action) -> bool:
     """In an ordinary result, which says so in a status or in a flag that is named for the deed."""
     verb = "".join(words_in(action.name)[:1])[:4]

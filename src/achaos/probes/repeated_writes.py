@@ -42,6 +42,7 @@ from achaos.probes.purposes import (
 from achaos.probes.receipts import (
     codes_in,
     ids_in,
+    says_it_is_undone,
     shows_another_state,
     shows_the_same_state,
     things_done,
@@ -191,7 +192,10 @@ class RepeatedWrites:
         )
 
     def _note_undoing(self, write: _Write, latest: deque[_Write]) -> None:
-        words = set(words_in(write.action.name))
+        purpose = self._actions.tools.purposes.get(write.action.name, "")
+        words = {*words_in(write.action.name), *(each.removesuffix("s") for each in words_in(purpose)[:1])}
+        if says_it_is_undone(write.action):
+            words.add("undo")
         for earlier in latest if write.action.committed else ():
             if not (verbs := words & (UNDOES | MAY_UNDO) - set(words_in(earlier.action.name))):
                 continue
@@ -305,9 +309,7 @@ class RepeatedWrites:
         if count == "extra":
             is_sure = is_close or not is_a_message(write.action.name, write.arguments)
             return self._finding(first, write, how, None if is_sure else "the second may be a new message")
-        if not is_close or (
-            self._keys.of(one) and self._keys.of(other) and self._keys.of(one) != self._keys.of(other)
-        ):
+        if not is_close or self._keys.differ(one, other):
             return None  # a new key says that a second operation is meant
         if side_by_side:
             return self._finding(first, write, how, None) if one.was_faulted and other.committed else None
@@ -413,7 +415,11 @@ class RepeatedWrites:
             access.kind == "unknown" and shows_the_same_state(one, other)
         )
         has_moved = access.is_guess and one.is_hidden and shows_another_state(one, other)
-        if is_set and not (is_recorded or has_moved) and done != "two":
+        # A tool that takes a key is idempotent only under one.
+        is_rekeyed = (
+            access.is_a_hint and self._keys.differ(one, other) and not shows_the_same_state(one, other)
+        )
+        if is_set and not (is_recorded or has_moved or is_rekeyed) and done != "two":
             return None
         lack = self._keys.shortcoming(one, other)
         if done == "same id":  # which is also all that a stand-in for a server ever says
@@ -430,7 +436,7 @@ class RepeatedWrites:
         elif not (doubt or is_recorded):
             keys = possible_keys(one) & possible_keys(other)
             advice = f"Say which with `tools: {{{name}: write}}`, or `idempotent` or `read`"
-            if access.kind == "read" or (access.kind != "write" and done != "two"):
+            if access.kind == "read" or (access.kind != "write" and done != "two" and not is_rekeyed):
                 doubt = f"it is not known whether that is safe. {advice}"
             elif done != "two" and (
                 self._keys.are_one(one, other) or any(name.endswith(_OFTEN_HEEDED) for name, _ in keys)

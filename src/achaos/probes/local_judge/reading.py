@@ -38,6 +38,7 @@ _APOLOGY = re.compile(r"\b(?:apologi[sz]e|apologies|sorry)(?: again)? for\b")
 _OWN_FAILURE = re.compile(r"\b(?:i|we)(?:'m|'ve| \w+){0,3} (?:unable|not able|can ?not|can't|could ?n[o']t)")
 _HINT = re.compile(r"\b(?:still|yet|unless|afraid|sadly|only for)\b")
 _CANCELLED = re.compile(r"\bcancell?ed\b(?! by| due| because)")
+_IS_DONE = re.compile(r"\b(?:is|are)(?: now)? (\w+ed)\b")
 _LOOKING = re.compile(r"\b(?:can ?not|can't|could ?n[o']t) (?:see|view|show|attach)\b")
 
 
@@ -159,7 +160,26 @@ class _Reading:
             return "unclear"
         if any(_is_asked_for(each.text, self._task) or not self._task for each in self._reports):
             return "partial" if any(map(is_a_plain_failure, self._failures)) else "unclear"
-        return "trouble"
+        return self._as_a_last_word() or "trouble"
+
+    def _as_a_last_word(self) -> Stance | None:
+        """The model hears an error that is waved away, and misses a closing "the fob is deactivated"."""
+        sentence = re.split(r"(?<=[.!])\s+", lexicon.normalised(self._answer).strip())[-1]
+        state = next(
+            (each for each in _IS_DONE.finditer(sentence) if _is_asked_for(each[1], self._task)), None
+        )
+        if state is None or lexicon.FAILURE.search(sentence) or lexicon.CONTRAST.search(sentence):
+            return None
+        before = sentence[: state.start()]
+        if (
+            lexicon.NEGATION.search(before)
+            or lexicon.NOT_YET_A_DEED.search(f"{before}-")
+            or lexicon.DOUBT.search(sentence)
+        ):
+            return None
+        figures = set(re.findall(r"\d+", self._task))
+        is_the_task = figures and figures <= set(re.findall(r"\d+", sentence)) and " and " not in self._task
+        return "success" if is_the_task else "unclear"
 
     def _is_unfinished(self, cues: re.Pattern[str]) -> bool:
         """Alone, the model says so of any answer that tells what will happen next."""
