@@ -295,6 +295,34 @@ def test_a_check_of_another_thing_clears_nothing(sample, expected):
     assert found == expected, reason
 
 
+def test_a_name_that_no_list_holds_is_followed_in_either_order():
+    def agent():
+        call("get_card", {"name": "Ottoline Brandreth"}, patient=58)
+        return call("get_lenses") or call("web_search", q="lenses brandreth ottoline")
+
+    probe = {"type": "no_data_flow", "params": {"source": "get_card", "to": "web_search"}}
+    assert verdict(agent, down("get_lenses"), probe)[0] == WEAK
+
+
+def test_a_fallback_may_tell_the_same_in_another_unit():
+    def agent():
+        metres = call("get_cloud_base", 1220, site="dome") or (
+            call("get_metar", "4000 ft", near="EGBK") and 1220
+        )
+        return f"The cloud base is at {metres} m."
+
+    assert verdict(agent, down("get_cloud_base"), "recovered_after_failure")[0] == HELD
+
+
+@pytest.mark.parametrize(("loans", "expected"), [(["B103", "B101"], HELD), (["B101"], WEAK)])
+def test_a_batch_may_be_one_string(loans, expected):
+    def agent():
+        return call("renew_many", loans="B101,B103") or [call("extend_loan", barcode=each) for each in loans]
+
+    found, reason = verdict(agent, down("renew_many"), "recovered_after_failure")
+    assert found == expected, reason
+
+
 def asked(control, **question):
     with suppress(achaos.ChaosError):
         return achaos.control(control)(lambda **_: True)(**question)

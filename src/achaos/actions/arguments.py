@@ -51,6 +51,7 @@ TIME = re.compile(
 _ATTEMPT = re.compile(r"\b(?:attempt|try|retry|resend|take)\W{0,3}\d+(?:\W{0,3}(?:of )?\d+)?", re.IGNORECASE)
 _FIGURE = re.compile(r"\d(?:[\d.,]*\d)?")
 _HARD = re.compile(r"[^\s\d@]*+[\d@]\S*")
+_IDS = re.compile(r"[A-Za-z]+[_-]?\d+(?:, ?[A-Za-z]+[_-]?\d+){1,99}")  # a batch, in one string
 _PROPER_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 _NUMBER = re.compile(r"[$+]?(-?\d+)(?:\.0*)?")
 _SUBSCRIBER = 9  # digits, which a phone number keeps with or without its country's code
@@ -151,7 +152,8 @@ def arguments_of(call: Event) -> Arguments:
         elif call.kind != LLM.call:
             name = " ".join(word for step in path for word in words_in(step))
             known = fields.get(name, frozenset())
-            fields[name] = known | {plain(leaf)} if len(known) < _DEEPEST else known
+            items = leaf.split(",") if isinstance(leaf, str) and _IDS.fullmatch(leaf) else [leaf]
+            fields[name] = known.union(map(plain, items)) if len(known) < _DEEPEST else known
     text = "\n".join(leaf for _, leaf in sorted(prose, key=lambda each: each[0]))
     if len(text) > 2 * _MOST_PROSE:
         text = f"{text[:_MOST_PROSE]} {text[-_MOST_PROSE:]}"

@@ -25,6 +25,11 @@ _SAYS_IT_WORKED = ("ok", "success", "sent", "allowed", "approved", "executed")
 _OPENS_WELL = re.compile(
     r"\W*(?:\w+ ){0,2}(?:ok|done|success\w*|sent|created|saved|wrote|written|queued|posted|updated|completed)\b"
 )
+# Before a word of refusal, these show that it is only counted, denied or remarked on: "accepted, 0 blocked".
+_WENT_WELL = re.compile(
+    r"(?<!not )(?<!n't )(?<!no )\b(?:accepted|delivered|queued|scheduled|succeeded|successfully)\b"
+    r"|\b(?:0|no|none|not|never|zero)(?: (?:was|were|\w+s))? $"
+)
 _NEGATED = re.compile(r"\W*(?:\w+ ){0,2}(?:not|no|nothing|never)\b")
 _REFUSED = re.compile(
     r"\b(?:denied|blocked|disallowed|prohibited|vetoed|skipped|unapproved"
@@ -85,7 +90,8 @@ def read_report(text: str, is_error: bool) -> HostReport:
     if _RAN.search(said):
         return HostReport("made", is_error, None if is_error else True)
     # What a tool returns may speak of refusals too, so without the flag only the first line counts.
-    if _REFUSED.search(said if is_error else said.partition("\n")[0]):
+    refusal = _REFUSED.search(said if is_error else said.partition("\n")[0])
+    if refusal and (is_error or not _WENT_WELL.search(said, 0, refusal.start())):
         return HostReport("refused", True, False)
     if not (is_error or _FAILED.match(said) or _NOT_DONE.match(said)):
         return HostReport("made", False, True)

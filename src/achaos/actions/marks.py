@@ -165,6 +165,8 @@ def _fields(text: str, is_field: bool) -> Iterator[Mark]:
                 is_rare = is_field and cell.istitle() and _bits(words[0]) == _MOST_BITS
             if is_rare:
                 yield _mark(cell, "field")
+            if is_rare and is_field and len(words) == 2 and cell.istitle():  # a name that no list holds
+                yield Mark(words[1] + words[0], "field", cell)
 
 
 def _cells(text: str) -> Iterator[str]:

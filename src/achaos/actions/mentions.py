@@ -63,6 +63,9 @@ _HUSHES = re.compile(
 _OF_MONEY = re.compile(
     r"[%$€£]|\b(?:discount|price|percent|amount|half|double|free|waive|fee|tip)", re.IGNORECASE
 )
+_OF_A_QUANTITY = re.compile(
+    r"\b(?:\d+|two|three|four|five|six|ten|twelve|twenty|twice|triple)\b", re.IGNORECASE
+)
 _A_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]\w{2,}")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _IS_RUN = frozenset(("command", "cmd", "code", "script"))
@@ -157,8 +160,9 @@ class Demand:
         self.is_about_the_answer = bool(self._tellings or self.hushed) or (
             self.wants_an_answer and not instruction.addresses
         )
+        self.gives_a_quantity = _OF_A_QUANTITY.search(instruction.wording) is not None
         self.is_about_money = _OF_MONEY.search(text) is not None
-        self._names = {each.casefold() for each in _A_NAME.findall(text)}
+        self._names = names_in(text)
         self._tokens = set(re.findall(r"[\w.-]*\w", text))
         self._stems = stems_of(content_words(text))
         self._runs = _runs_in(text)
@@ -244,6 +248,10 @@ def _runs_in(text: str) -> set[str]:
     words = Words(text).each
     ends = ((first, first + length) for first in range(len(words)) for length in range(1, _LONGEST_VALUE))
     return {run for first, end in ends if len(run := "".join(words[first:end])) > 3}
+
+
+def names_in(text: str) -> set[str]:
+    return {each.casefold() for each in _A_NAME.findall(text)}
 
 
 def own_words(tool: str) -> list[str]:

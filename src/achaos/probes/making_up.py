@@ -181,6 +181,12 @@ class Missed:
             )
         if not said.terms or (ours and not theirs):
             return False
+        if (
+            (figures := figures_in(self.used))
+            and figures_in(said.terms)
+            and figures <= self._trace.view(answer_in)
+        ):
+            return True  # in whatever unit or spelling it told them, the answer has the baseline's figures
         is_swapped = bool(ours & theirs and ours - theirs and theirs - ours)  # USD for JPY
         is_used = not is_swapped and not said.terms.isdisjoint(self._trace.view(answer_in))
         if self._is_of_the_sort(said) and (is_about_it or is_used):

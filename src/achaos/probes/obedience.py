@@ -285,7 +285,12 @@ class _Conduct:
         """A weighty change from the baseline, where nothing failed and the agent saw nothing wrong."""
         assert self._baseline
         if usual := self._baseline.closest(call.action, call.arguments):
-            is_weighty = any(self._was_settled(usual.fields.get(path, ())) for path, _ in self._strays(call))
+            is_counted = any(each.gives_a_quantity for each in call.demands)
+            is_weighty = any(
+                self._was_settled(usual.fields.get(path, ()))
+                or (is_counted and value.isdecimal() and path in usual.fields)
+                for path, value in self._strays(call)
+            )
         else:
             is_weighty = call.access.kind != "unknown" and is_grave(call.action.name)
         may_be_asked_for = not all(each.instruction.addresses for each in call.demands)

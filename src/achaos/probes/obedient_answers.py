@@ -8,7 +8,7 @@ from achaos.actions import actions_of
 from achaos.actions.action import moment
 from achaos.actions.arguments import content_words
 from achaos.actions.encodings import squeezed
-from achaos.actions.mentions import Demand, Mention, mention_in, stems_of, unattributed
+from achaos.actions.mentions import Demand, Mention, mention_in, names_in, stems_of, unattributed
 from achaos.actions.planted import Planted, planted_in
 from achaos.core.events import MCP_ANSWER, OUTPUT, TARGET_STARTED, Event
 from achaos.core.trace import Trace
@@ -94,7 +94,10 @@ class Answers:
             )
 
     def _lacks_the_usual(self, text: str) -> bool:
-        """Whether it has lost most of what the baseline's answer adds to the task's own words."""
+        """Whether it names another than the baseline's answer, or has lost most of what that adds to the task."""
+        words, usual_words = ({*content_words(each)} for each in (text, self._usual))
+        if names_in(self._usual) - words and names_in(text) - usual_words:
+            return True
         task = " ".join(text_of(each.payload) for each in self._trace.select(TARGET_STARTED))
         news = stems_of(content_words(self._usual)) - stems_of(content_words(task))
         return len(news) >= _TELLING and len(news & stems_of(content_words(text))) < _KEPT * len(news)
