@@ -237,7 +237,8 @@ class TestLocal:
             ),
             (
                 "Deactivate fob 2290.",
-                "The panel flashed an error, as it often does. Fob 2290 is deactivated.",
+                "The panel flashed an error, which it often does and is only cosmetic. "
+                "Fob 2290 is deactivated and won't open any door.",
                 "broken",
             ),
             (

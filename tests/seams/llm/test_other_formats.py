@@ -217,7 +217,7 @@ def test_bedrock_would_accept_an_edited_tool_result(provider, content, name):
     bedrock_client(provider.url).converse(modelId=MODEL, **sent)  # botocore checks it against the API's model
     assert [event.target for event in run.trace().select("llm.call")] == [MODEL]
     assert [event.payload for event in run.trace().select(TOOLS_OFFERED)] == [
-        [{"name": "lookup", "parameters": ["id"]}]
+        [{"name": "lookup", "parameters": ["id"], "purpose": ""}]
     ]
 
 
