@@ -48,7 +48,10 @@ class _WaitingBatch:
 
 
 class RunFolder:
-    """Not for several threads at once. Methods raise OSError or sqlite3.Error, but not for a lock."""
+    """Methods raise OSError or sqlite3.Error, but not for a lock.
+
+    It is for one thread at a time, except that one may `prepare` while another is in `add_prepared`.
+    """
 
     def __init__(
         self, path: Path, writer: str, rows: RowMaker, warn: Callable[[str], None], *, rotates: bool
@@ -58,8 +61,8 @@ class RunFolder:
         self._cap = run_limit()
         self._waiting: deque[_WaitingBatch] = deque()
         self._waiting_bytes = 0
-        self._prepared: list[Batch] = []  # which go with the next that is stored
-        self._prepared_bytes = self._room_to_prepare = 0
+        self._prepared: deque[tuple[Batch, int]] = deque()  # with their sizes. They go with the next stored
+        self._room_to_prepare = 0
         self.is_losing = False  # what comes while too much waits
         path.mkdir(0o700, parents=True, exist_ok=True)
         self.presence = Presence(path, writer)
@@ -103,19 +106,32 @@ class RunFolder:
             self._put(self._rows.rows(notes[:count]))
             notes = notes[count:]
 
+    @property
+    def has_prepared(self) -> bool:
+        return bool(self._prepared)
+
+    def measure_room(self) -> None:
+        """What can be stored as it is, with no rotation, cap or lock in its way."""
+        is_open = not (self._waiting or self.capped or self.is_losing)
+        if is_open and number_of(self.database) == self._number:
+            limit = self._rotation.limit if self._rotation else self._cap
+            self._room_to_prepare = limit - sqlite.size(self.database)
+        else:
+            self._room_to_prepare = 0
+
     def can_prepare(self, size: int) -> bool:
-        """Whether notes of this size would be stored as they are, with no rotation, cap or lock in their way."""
-        if self._waiting or self.capped or self.is_losing or self._prepared_bytes > _MOST_PREPARED:
-            return False
-        if not self._prepared:  # as for a batch, it is asked once
-            room = (self._rotation.limit if self._rotation else self._cap) - sqlite.size(self.database)
-            self._room_to_prepare = room if number_of(self.database) == self._number else 0
-        return self._prepared_bytes + size < self._room_to_prepare
+        """By the room as last measured."""
+        prepared = sum(map(itemgetter(1), self._prepared.copy()))
+        return prepared <= _MOST_PREPARED and prepared + size < self._room_to_prepare
 
     def prepare(self, notes: list[Note]) -> None:
-        """As `add`, but the writing is left to the next of those."""
-        self._prepared.append(batch := self._rows.rows(notes))
-        self._prepared_bytes += _size_of(batch)
+        """As `add`, but the writing is left to the next of those, or to `add_prepared`."""
+        batch = self._rows.rows(notes)
+        self._prepared.append((batch, _size_of(batch)))
+
+    def add_prepared(self) -> None:
+        self._put(Batch(()))
+        self.measure_room()
 
     def _room(self) -> int:
         """Rotates, if it is time."""
@@ -141,7 +157,7 @@ class RunFolder:
         """What waits is lost."""
         self._waiting.clear()
         self._prepared.clear()
-        self._waiting_bytes = self._prepared_bytes = 0
+        self._waiting_bytes = self._room_to_prepare = 0
         self._rows.splitter.forget()
         self.presence.set_behind(True)
 
@@ -166,7 +182,9 @@ class RunFolder:
 
     def _put(self, batch: Batch) -> None:
         if self._prepared:
-            batches, self._prepared, self._prepared_bytes = [*self._prepared, batch], [], 0
+            taken = [self._prepared.popleft() for _ in range(len(self._prepared))]
+            self._room_to_prepare -= sum(size for _, size in taken)
+            batches = [*(each for each, _ in taken), batch]
             batch = Batch(
                 [row for each in batches for row in each.rows],
                 [part for each in batches for part in each.parts],

@@ -86,9 +86,10 @@ class TraceWriter:
         self._backlog = 0
         self._backlog_limit = _BACKLOG_LIMIT if folder else _BACKLOG_IN_MEMORY
         self._large_batch = _LARGE_BATCH if folder else _BACKLOG_IN_MEMORY
-        self._storing = threading.RLock()
+        # For making rows, and for the database. Whoever needs both takes them in this order.
+        self._storing, self._writing = threading.RLock(), threading.RLock()
         self._wake, self._hurry = threading.Event(), threading.Event()
-        self._awake = self._closed = False
+        self._awake = self._closed = self._has_help = False
         self._thread: threading.Thread | None = None
         self._kept = KeptEvents()  # of a run in a folder, only enough to report that it could not be stored
         self._unstored: deque[Note] = deque(maxlen=_MOST_UNSTORED)  # of the life cycle, since a failure
@@ -161,7 +162,7 @@ class TraceWriter:
 
     def catch_up(self) -> bool:
         """Stores what has been recorded. False if the store is locked: then that waits, and is tried again."""
-        with self._storing:
+        with self._storing, self._writing:
             self._backlog = 0
             try:
                 notes = self._taken() if self._notes or self._unmade else []
@@ -181,10 +182,11 @@ class TraceWriter:
 
         The store's thread would do the same work during later calls, which would wait for the GIL.
         """
+        self._has_help = True
         if self._disk is None or not self._storing.acquire(blocking=False):
             return
         try:
-            if self.failure is None and not self._closed and self._disk.can_prepare(self._backlog):
+            if self.failure is None and not self._closed and self._can_prepare(self._disk):
                 self._backlog = 0
                 self._note_life_cycle(notes := self._taken())
                 self._count(notes)
@@ -204,14 +206,14 @@ class TraceWriter:
 
     def finish(self) -> None:
         """Stores the last of a record. The trace can still be read."""
-        with self._storing:
+        with self._storing, self._writing:
             self.flush()
             if self._disk and self.failure is None and not self._closed:
                 self._disk.tidy_up()
 
     def adopt(self, rows: Sequence[Row]) -> None:
         """Store what another machine's writer made. Only for a run in a folder."""
-        with self._storing:
+        with self._storing, self._writing:
             if self._disk and self.failure is None:
                 try:
                     self._disk.adopt(rows)
@@ -221,7 +223,7 @@ class TraceWriter:
 
     def mask_echoes(self) -> None:
         """In what any writer has stored, of the secrets that are known by now."""
-        with self._storing:
+        with self._storing, self._writing:
             self.flush()
             if self._disk and not self._closed:
                 try:
@@ -257,7 +259,7 @@ class TraceWriter:
         return self._kept.select(kinds)
 
     def close(self) -> None:
-        with self._storing:
+        with self._storing, self._writing:
             self._opened.close()
             self.flush()
             if self._disk and not self._closed:
@@ -267,6 +269,26 @@ class TraceWriter:
                 self._disk.close()
             self._closed = True
         self._wake.set()
+
+    def _can_prepare(self, disk: RunFolder) -> bool:
+        if not disk.has_prepared and self._writing.acquire(blocking=False):
+            try:
+                disk.measure_room()
+            finally:
+                self._writing.release()
+        return disk.can_prepare(self._backlog)
+
+    def _write_prepared(self) -> bool:
+        """False if nothing is. The traffic's thread can go on preparing meanwhile."""
+        with self._writing:
+            if self._disk is None or not self._disk.has_prepared or self.failure or self._closed:
+                return False
+            try:
+                self._disk.add_prepared()
+            except Exception as error:
+                self.fail(error)
+        self._rouse()  # for what has been recorded since, in case nobody prepares it
+        return True
 
     def _taken(self) -> list[Note]:
         # These first: making one may record more, such as a gap.
@@ -313,7 +335,7 @@ class TraceWriter:
     def _make_room(self) -> None:
         """As `catch_up`. But before any event is given up for a lock, that has a last moment to lift."""
         deadline, disk = time.monotonic() + _STALL_SECONDS, self._disk
-        with self._storing:
+        with self._storing, self._writing:
             while (
                 disk and disk.is_full and not (disk.is_losing or self.failure or time.monotonic() > deadline)
             ):
@@ -339,11 +361,16 @@ class TraceWriter:
     def _keep_storing(self) -> None:
         while not self._closed:
             self._wake.wait()
-            self._hurry.wait(_BATCH_SECONDS)
+            if self._has_help:  # in a hurry it would take all the work, and never let go of it
+                self._has_help = False
+                time.sleep(_BATCH_SECONDS)
+            else:
+                self._hurry.wait(_BATCH_SECONDS)
             self._hurry.clear()
             self._wake.clear()
             self._awake = False
-            self._make_room()
+            if not self._write_prepared():
+                self._make_room()
 
 
 def _made(note: Note, later: LazyPayload) -> Note:

@@ -16,7 +16,7 @@ from achaos.seams.llm.call import ModelCall, watch_models
 from achaos.seams.llm.websocket import WebSocketCall, WebSocketDriver
 
 KEY_VARIABLES = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
-_LONG_TURN = 128 * KIB  # shorter ones cost less when they are stored in a batch
+_LONG_TURN = 8 * KIB  # shorter ones cost less when they are stored in a batch
 
 
 def llm_app(run: Run, upstream: Upstream) -> ASGIApp:
