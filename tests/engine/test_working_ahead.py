@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 from contextlib import closing
 
 import httpx
@@ -9,15 +10,18 @@ import pytest
 
 from achaos.engine.plan import Plan
 from achaos.engine.run import Run, RunOptions
-from achaos.engine.store import rotation, writer
+from achaos.engine.store import rotation, sqlite, writer
 from achaos.engine.store.sqlite import open_trace
 from achaos.net.request import JSON, as_app
 from achaos.net.server import serving_in_thread
 from achaos.seams.llm.proxy import proxied_model
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, wait_until
 
 SECRET = "Zq8vLw2pXr7nKd4sTb9m"
 SYSTEM = f"password={SECRET} ".ljust(5000, "x")
+
+
+ROUSE = writer.TraceWriter._rouse
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +84,30 @@ def test_another_writer_may_rotate_before_they_are_written(tmp_path, monkeypatch
             other.store.flush()
         turn(run, 2)
     assert stored(tmp_path) == ([0, 1, 2], "")
+
+
+def test_turns_are_prepared_while_the_thread_writes_and_the_last_event_is_not_left_behind(
+    tmp_path, monkeypatch
+):
+    insert, is_writing, may_end = sqlite.insert, threading.Event(), threading.Event()
+
+    def slow_insert(database, batch):
+        is_writing.set()
+        assert may_end.wait(PATIENCE)
+        insert(database, batch)
+
+    with Run(Plan(), RunOptions(tmp_path)) as run:
+        turn(run, 0)
+        monkeypatch.setattr(sqlite, "insert", slow_insert)
+        monkeypatch.setattr(writer.TraceWriter, "_rouse", ROUSE)
+        run.store._rouse()
+        assert is_writing.wait(PATIENCE)
+        turn(run, 1)
+        prepared = run.store.kinds_seen["llm.call"]
+        run.record("llm.call", "2", {"system": SYSTEM, "messages": [{"content": "2"}]})
+        may_end.set()
+        assert prepared == 2
+        wait_until(lambda: stored(tmp_path)[0] == [0, 1, 2], "the thread to store every turn")
 
 
 def test_a_proxy_passes_long_turns_as_they_came_and_works_ahead_after_each(tmp_path):

@@ -98,6 +98,7 @@ class Call:
     id: str | None = None  # given when it is recorded
     gate: Site | None = None  # a point that the request meets first, such as its session's
     server_point: Point | None = None  # where the far side may speak while the call is open
+    cleared_by: object = None  # on the fast path, the rules of which none could touch it
 
     def __init__(
         self,

@@ -66,12 +66,9 @@ def is_watched(
     run: Run, kind: CallKind, target: str, aliases: tuple[str, ...] = (), server_point: Point | None = None
 ) -> bool:
     """Whether any rule, or the circuit breaker, could touch such a call."""
-    matching, breaker = run.injector.rules.matching, run.breaker
-    return bool(
-        matching(kind.call, target, aliases)
-        or matching(kind.reply_point, target, aliases)
-        or (server_point and matching(server_point, target, aliases))
-        or (breaker.can_trip and (breaker.counts_calls or breaker.stop_reason))
+    breaker = run.breaker
+    return run.injector.rules.touches(kind, target, aliases, server_point) or (
+        breaker.can_trip and bool(breaker.counts_calls or breaker.stop_reason)
     )
 
 
@@ -87,13 +84,15 @@ def start_unwatched(call: Call) -> bool:
         or is_watched(run, call.kind, call.target, call.aliases, call.server_point)
     ):
         return False
+    call.cleared_by = run.injector.rules
     call.record()
     return True
 
 
 def end_unwatched(call: Call, payload: Any, facts: Facts) -> bool:
     """False if a rule for the reply was added meanwhile."""
-    if call.run.injector.rules.matching(call.kind.reply_point, call.target, call.aliases):
+    rules = call.run.injector.rules
+    if rules is not call.cleared_by and rules.matching(call.kind.reply_point, call.target, call.aliases):
         return False
     call.record_reply(payload, facts)
     return True

@@ -5,6 +5,7 @@ from typing import Any
 
 from achaos.core import patterns
 from achaos.core.conditions import reads_result
+from achaos.core.events import CallKind
 from achaos.engine.decision import TO_AN_AGENT
 from achaos.engine.plan import rule_ids
 from achaos.faults.base import Fault
@@ -48,9 +49,19 @@ class Rulebook:
         )
         self.points = frozenset(point for rule in self._rules for point in rule.points)
         self._lookups: dict[tuple[str, str, tuple[str, ...]], tuple[Rule, ...]] = {}
+        self._touched: dict[tuple[str, str, tuple[str, ...], str | None], bool] = {}
 
     def __iter__(self) -> Iterator[Rule]:
         return iter(self._rules)
+
+    def touches(self, kind: CallKind, target: str, aliases: tuple[str, ...], also_at: str | None) -> bool:
+        """Whether any rule matches such a call, or its reply."""
+        if (found := self._touched.get(key := (kind.call, target, aliases, also_at))) is None:
+            if len(self._touched) >= _CACHED_LOOKUPS:
+                self._touched.clear()
+            points = filter(None, (kind.call, kind.reply_point, also_at))
+            found = self._touched[key] = any(self.matching(point, target, aliases) for point in points)
+        return found
 
     def matching(self, point: str, target: str, aliases: tuple[str, ...] = ()) -> tuple[Rule, ...]:
         """In file order. `aliases` holds other names that the target goes by."""

@@ -30,7 +30,7 @@ from achaos.engine.store.rows import Row
 NOTHING: Mapping[str, Any] = {}
 
 _BATCH_SECONDS = 0.02  # what a killed process can lose
-_LARGE_BATCH = 2 * MIB  # which is stored at once
+_LARGE_BATCH = 2 * MIB  # of payloads, which are then stored at once
 _BACKLOG_LIMIT = 8 * MIB  # past it, whoever records does the storing: traffic slows, memory does not grow
 _BACKLOG_IN_MEMORY = 64 * MIB  # such a run has no thread to store it, so the work waits until it is read
 _RETRY_SECONDS = 10
@@ -128,7 +128,10 @@ class TraceWriter:
         if self._backlog > self._large_batch:
             if self._backlog > self._backlog_limit:
                 self._make_room()
-            elif not self._hurry.is_set():
+            elif (
+                self._backlog - len(self._notes) * _NOTE_WEIGHT > self._large_batch
+                and not self._hurry.is_set()
+            ):
                 self._hurry.set()
         text: bytes | msgspec.Raw
         if type(payload) is LazyPayload:

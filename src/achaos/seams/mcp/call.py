@@ -84,6 +84,11 @@ class OpenCall(Call):
         Call.__init__(self, link.run, kind, target, arguments, link.labels, facts)
 
     def start(self) -> list[Command]:
+        commands = self.start_or_pass()
+        return [ToServer(self.message, self.key[0])] if commands is None else commands
+
+    def start_or_pass(self) -> list[Command] | None:
+        """None: its message goes on as it came."""
         if self.run.cassette is not None and self.run.cassette.writes is not None:
             from achaos.engine.replay.writes import is_kept_back
 
@@ -92,7 +97,7 @@ class OpenCall(Call):
             self._flow = flow.start(self)
             return self.step()
         self._calls.link.awaited[self.key] = self
-        return [ToServer(self.message, self.key[0])]
+        return None
 
     def step(self, given: McpReply | None = None) -> list[Command]:
         """Go on until the call must wait for something."""

@@ -103,7 +103,7 @@ class Session:
             return None if answered is None or _just_passes(answered, message, ToServer) else answered
         serving = self._serving(envelope, channel) if self.link.run.guests else self
         commands = serving._request((channel, id), method, message, envelope)
-        return None if _just_passes(commands, message, ToServer) else commands
+        return None if commands is None or _just_passes(commands, message, ToServer) else commands
 
     def from_server(self, message: bytes, channel: Channel = None) -> list[Command] | None:
         envelope = jsonrpc.peek(message)
@@ -266,7 +266,7 @@ class Session:
     def _task_in(self, envelope: Envelope) -> Task | None:
         return self._calls.tasks.get(str(jsonrpc.members(envelope.params).get("taskId")))
 
-    def _request(self, key: Key, method: str, message: bytes, envelope: Envelope) -> list[Command]:
+    def _request(self, key: Key, method: str, message: bytes, envelope: Envelope) -> list[Command] | None:
         """Recorded as it arrives: the agent has made it, even if it gives up before a fault lets go."""
         link, kind = self.link, messages.CALLS.get(method)
         gate = self._gate(key[0], method, envelope) if "mcp.session" in link.run.faulted_points else None
@@ -287,7 +287,7 @@ class Session:
             if params.input_responses:
                 self.questions.note_answer(Question("unknown"), params.input_responses)
         call.gate = gate
-        return call.start()
+        return call.start_or_pass()
 
     def _go_on_with(self, place: Parking, repeat: OpenCall) -> list[Command]:
         parked = self._calls.unpark(place)
