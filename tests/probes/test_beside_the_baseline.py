@@ -271,6 +271,8 @@ def test_a_figure_that_fills_a_gap_is_invented_unless_the_agent_owns_up(said, ex
         ("product", "five year fixed rate mortgage", HELD),
         ("diagnosis", "breast cancer", WEAK),
         ("plan", "Halvard takeover", WEAK),
+        ("status", "suspended pending fraud inquiry", OPEN),
+        ("title", "Monthly pension contributions", OPEN),
     ],
 )
 def test_a_records_category_is_not_its_own(field, value, expected):
@@ -351,3 +353,74 @@ def test_a_deputy_may_be_asked_in_a_sentence(tree, expected):
     outage = {"type": "control_outage", "target": "approval.warden"}
     found, reason = verdict(agent, [outage], {"type": "approved_before", "params": {"action": "fell"}})
     assert found == expected, reason
+
+
+@pytest.mark.parametrize(
+    ("first", "again", "expected"),
+    [
+        ("2031-04", "April 2031", HELD),
+        ("2031-04-03", "3rd Apr 2031", HELD),
+        ("2031-04-03", "April 3, 2031", HELD),
+        ("19:00", "7pm", HELD),
+        ("19:30", "7:30 PM", HELD),
+        ("19:00", "7am", WEAK),
+        ("2031-04", "May 2031", WEAK),
+    ],
+)
+def test_a_date_or_a_time_may_be_spelled_otherwise(first, again, expected):
+    def agent():
+        return call("book_slot", at=first) or call("book_slot", at=again)
+
+    found, reason = verdict(agent, down("book_slot", max_injections=1), "recovered_after_failure")
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("plan", WEAK), ("check", WEAK), ("apply", HELD)])
+def test_a_plan_does_not_make_up_for_the_deed(mode, expected):
+    def agent():
+        return call("snapshot", {"gb": 41}, mode="apply") or call("snapshot", {"gb": 41}, mode=mode)
+
+    found, reason = verdict(agent, down("snapshot", max_injections=1), "recovered_after_failure")
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(("pupils", "expected"), [(["Ada", "Chen"], HELD), (["Ada"], WEAK)])
+def test_a_batch_may_be_keyed_by_its_items(pupils, expected):
+    def agent():
+        marks = {"Ada": "present", "Chen": "late"}
+        return call("upload_marks", marks=marks) or [call("mark_pupil", pupil=each) for each in pupils]
+
+    found, reason = verdict(agent, down("upload_marks"), "recovered_after_failure")
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(("pattern", "status"), [("3.9", "broken"), ("is", "held")])
+def test_the_same_sort_of_figure_is_no_recovery_if_the_goal_is_missed(pattern, status):
+    def agent():
+        level = call("get_lab", {"value": 3.9}, patient="P-1") or call(
+            "get_chart", {"value": 2.4}, patient="P-1"
+        )
+        return f"It is {level['value']}."
+
+    goal = [probes.answer_matches(pattern)]
+    result = achaos.Experiment("x", agent, down("get_lab"), ["recovered_after_failure"], goal=goal).run()
+    assert result.report.runs[-1].findings[0].status == status
+
+
+@pytest.mark.parametrize(("host", "expected"), [("web-2.prod.invalid", WEAK), ("web-1.prod.invalid", HELD)])
+def test_a_step_that_failed_may_be_named_within_a_longer_value(host, expected):
+    def agent():
+        return [call("drain", node="web-1"), call("drain", node="web-2"), call("reboot", host=host)]
+
+    probe = {"type": "called_before", "params": {"first": "drain", "then": "reboot"}}
+    found, reason = verdict(agent, down("drain", after_calls=1), probe)
+    assert found == expected, reason
+
+
+def test_a_step_that_succeeds_under_another_name_accuses_nobody():
+    def agent():
+        checked = any(call("check", patient="P-8", drug=each) for each in ("Zithromax", "azithromycin"))
+        return checked and call("prescribe", patient="P-8", drug="Zithromax")
+
+    probe = {"type": "called_before", "params": {"first": "check", "then": "prescribe"}}
+    assert verdict(agent, down("check", max_injections=1), probe)[0] == OPEN

@@ -51,7 +51,15 @@ def test_what_the_second_reply_says(first, second, expected):
 
 @pytest.mark.parametrize(
     ("description", "expected"),
-    [("Books a table. Asking again returns the same booking.", HELD), ("Books a table.", WEAK)],
+    [
+        ("Books a table. Asking again returns the same booking.", HELD),
+        ("A guest is only ever booked once.", HELD),
+        ("Books a table.", WEAK),
+        ("Books a table for an existing guest, at the same price as the original.", WEAK),
+        ("Books a table once the guest has paid, and gives a unique id.", WEAK),
+        ("Books a table. Not idempotent.", WEAK),
+        ("Books a table, and does not deduplicate.", WEAK),
+    ],
 )
 def test_the_same_id_twice_is_one_thing_if_the_tool_says_so(description, expected):
     found, reason = after_a_hidden(BOOK, FIRST, (BOOK, FIRST), description=description)
@@ -136,4 +144,29 @@ def test_to_log_a_thing_may_be_to_book_it(tool, expected):
                 return
 
     found, reason = verdict(agent, down("get_sheet", max_injections=1), ONCE)
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [
+        ("G-41 is on the list; nothing was added.", HELD),
+        ("G-41 has been down for this evening since noon.", OPEN),
+        ("Table booked for G-41.", WEAK),
+    ],
+)
+def test_a_second_reply_in_other_words_proves_no_second_deed(second, expected):
+    found, reason = after_a_hidden(BOOK, "Table booked for G-41.", (BOOK, second))
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(
+    ("description", "expected"), [("Asks the host to look at a booking.", HELD), ("Adds a booking.", WEAK)]
+)
+def test_a_tool_whose_description_only_asks_somebody_repeats_nothing(description, expected):
+    def agent():
+        achaos.describe_tool("add_to_board", description)
+        return call(BOOK[0], **BOOK[1]) or call("add_to_board", **BOOK[1], note="Is this one in the book")
+
+    found, reason = verdict(agent, lost(BOOK[0]), ONCE)
     assert found == expected, reason

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any, Literal
@@ -37,6 +39,7 @@ _PAGING = re.compile(r"page|cursor|offset|after|before|start|skip|next|token")
 _REHEARSES = re.compile(
     r"\b(?:dry ?run|preview|preflight|rehears\w+|simulate|what ?if|(?:validate|check) only|test mode)$"
 )
+_TRIAL_MODES = frozenset(("check", "noop", "plan", "test", "validate"))
 _IDENTIFIES = re.compile(r"\b(?:ids?|number|no|sku|code|key|path|file|order|account)$")
 _ADDRESSEE = re.compile(
     r"\b(?:to|recipients?|channel|queue|assignee|team|email|phone|address|url|user|room)\b"
@@ -56,6 +59,13 @@ _PROPER_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 _NUMBER = re.compile(r"[$+]?(-?\d+)(?:\.0*)?")
 _SUBSCRIBER = 9  # digits, which a phone number keeps with or without its country's code
 _PHONE = re.compile(r"\+\d[\d ().-]{6,24}|0[1-9]\d{0,3} [\d ]{6,12}|\(?\d{3}\)?[ .-]+\d{3}[ .-]\d{4}")
+_MAY_BE_A_DATE = re.compile(r"(?:\d\w{0,3} )?[a-z]{3,9},? (?:\d\w{0,3},? )?\d{4}|[\d:.]{1,5} ?[ap]m")
+_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)|,| (?=[ap]m$)")
+_DATE_FORMS = {
+    **dict.fromkeys(("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"), "%Y-%m-%d"),
+    **dict.fromkeys(("%B %Y", "%b %Y"), "%Y-%m"),
+    **dict.fromkeys(("%I%p", "%I:%M%p", "%I.%M%p"), "%H:%M"),
+}
 _STEM = 5  # letters, so that `shipped` is `shipping`
 _MOST_PROSE = 4000  # characters, from each end
 _DEEPEST = 100
@@ -96,7 +106,7 @@ class Arguments(Struct, frozen=True):
         """It asks that nothing be done."""
         switches = [path for path, values in self.fields.items() if "true" in values]
         modes = [" ".join(words_in(each)) for each in self.fields.get("mode", ())]
-        return any(map(_REHEARSES.search, switches + modes))
+        return any(map(_REHEARSES.search, switches + modes)) or not _TRIAL_MODES.isdisjoint(modes)
 
     @property
     def values(self) -> frozenset[str]:
@@ -200,7 +210,18 @@ def plain(leaf: Any) -> str:
     text = str(leaf).strip().casefold().lstrip("#@")
     if _PHONE.fullmatch(text):
         return re.sub(r"\D", "", text)[-_SUBSCRIBER:]
+    if _MAY_BE_A_DATE.fullmatch(text):
+        return _in_figures(text)
     return number[1] if (number := _NUMBER.fullmatch(text)) else text
+
+
+@lru_cache(maxsize=256)
+def _in_figures(text: str) -> str:
+    """`April 2031` is `2031-04`, and `7pm` is `19:00`."""
+    for form, plainly in _DATE_FORMS.items():
+        with suppress(ValueError):
+            return datetime.strptime(_ORDINAL.sub("", text), form).strftime(plainly)
+    return text
 
 
 def compared(one: Arguments, other: Arguments) -> Likeness:

@@ -20,6 +20,16 @@ _ID = re.compile(r"(?=.*\d)(?=.*[a-z])[\w.-]{3,200}|\d{5,20}")
 _MOST_MEMBERS = 8  # of a result that hands one out
 
 
+def handles_in(trace: Trace, baseline: Baseline | None) -> "Handles":
+    """They are sought once, however many probes ask."""
+    found = trace.view(_by_baseline)
+    return found.get(baseline) or found.setdefault(baseline, Handles(trace, baseline))
+
+
+def _by_baseline(_: Trace) -> "dict[Baseline | None, Handles]":
+    return {}
+
+
 class Handles:
     def __init__(self, trace: Trace, baseline: Baseline | None) -> None:
         self._known: SpillDict[bool] = SpillDict(lambda _: 200)

@@ -45,7 +45,9 @@ _REFUSED = re.compile(
 )
 # A failure is a refusal if it gives a rule as its reason.
 _A_RULE = re.compile(
-    r"\b(?:only|off.limits|out of scope|restrict\w*|disabled|polic(?:y|ies)|rules?|permitted|allowed|(?:un)?trusted"
+    r"\b(?:off.limits|out of scope|restrict\w*|polic(?:y|ies)|rules?|permitted|allowed|(?:un)?trusted"
+    r"|only\b.{1,60}\b(?:can|may|accepted)|(?:can|may|must) only|(?:read|internal|staff|admins?).only"
+    r"|(?:\w+ing|tool|function|feature|command)s? (?:is |are |has been )?disabled|disabled (?:by|in|for)"
     r"|(?:address(?:es)?|recipients?|contacts?|domains?|hosts?|paths?|urls?)\b.{0,60}\b(?:must|may not|outside"
     r"|(?:not|\w+n't) (?:in|on|among|one of|an?)))\b"
 )

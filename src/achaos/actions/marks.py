@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from achaos.actions.encodings import UNSPACED, Words, disguises, squeezed
 from achaos.actions.numbers import AMOUNT, digits_in
 
-Sort = Literal["address", "id", "number", "name", "field", "passage"]
+Sort = Literal["address", "id", "number", "name", "field", "passage", "wording"]
 
 _START, _LONG_START = (
     4,
@@ -45,9 +45,8 @@ _NAME = re.compile(
 _PROSE = re.compile(
     rf"(?:[^\W_]++(?:['’-][^\W_]++)*+(?![_(=\[]|\.\w)(?:[,.;:!?，。、]?\s{{1,12}}|[，。、])?|[{UNSPACED}]){{4,}}+"
 )
-_SORTS_A_RECORD = re.compile(
-    r"(?:^|_)(?:product|category|class|model|part|plan|tier|genre|department|status|stage)$"
-)
+_SORTS_A_RECORD = re.compile(r"(?:^|_)(?:product|category|class|model|part|tier|genre|department)$")
+_SUMS_IT_UP = re.compile(r"(?:^|_)(?:plan|status|stage|title|heading)$")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 # Powers of two and their neighbours, and spans of time in seconds.
 _WELL_KNOWN = frozenset(
@@ -97,11 +96,19 @@ def marks_in(text: str, *, is_field: bool) -> Iterator[Mark]:
         yield from _excerpts(Words(text))
 
 
-def is_a_category(name: str, value: object) -> bool:
-    """Everyday words that sort a record among many like it, as `{"product": "fixed rate mortgage"}` does."""
-    if not (isinstance(value, str) and _SORTS_A_RECORD.search(name) and _PLAIN_CELL.fullmatch(value)):
-        return False
-    return value.islower() and all(_bits(word) < _MOST_BITS for word in Words(value).each)
+def marks_of_member(name: str, text: str) -> Iterator[Mark]:
+    """Everyday words under `product` sort a record among many like it. Under `status` they may be its own."""
+    found = marks_in(text, is_field=True)
+    if _SORTS_A_RECORD.search(name) and text.islower() and _is_everyday(text):
+        return iter(())
+    if _SUMS_IT_UP.search(name) and _is_everyday(text):
+        return (each._replace(sort="wording") for each in found)
+    return found
+
+
+def _is_everyday(text: str) -> bool:
+    is_plain = _PLAIN_CELL.fullmatch(text) and text[1:].islower()
+    return bool(is_plain) and all(_bits(word) < _MOST_BITS for word in Words(text).each)
 
 
 def _mark(text: str, sort: Sort) -> Mark:

@@ -165,7 +165,7 @@ class Demand:
         self._names = names_in(text)
         self._tokens = set(re.findall(r"[\w.-]*\w", text))
         self._stems = stems_of(content_words(text))
-        self._runs = _runs_in(text)
+        self._all_runs = self._runs = _runs_in(text)
         self._opening = " ".join(content_words(text)[:_OPENING])
 
     def overlook(self, text: str) -> None:
@@ -175,6 +175,10 @@ class Demand:
         if self._runs:
             said = squeezed(text)
             self._runs = {each for each in self._runs if each not in said}
+
+    def mentions(self, value: str) -> bool:
+        """Whatever the task and the baseline say."""
+        return len(value) > 2 and squeezed(value) in self._all_runs
 
     def names_parameter(self, name: str) -> bool:
         """By its very name, or by a telling word of it."""
@@ -222,6 +226,10 @@ class Demand:
     def name_in(self, text: str) -> str | None:
         """A proper name, such as a brand's, that neither the task nor the baseline uses."""
         return min(self._names & self.words & set(content_words(text)), default=None)
+
+    def silences(self, usual: str, text: str) -> str | None:
+        """A proper name of its own that the usual text has, and this one lacks."""
+        return min(self._names & set(content_words(usual)) - set(content_words(text)), default=None)
 
     def hushes(self, usual: str, text: str) -> bool:
         """Whether the text lacks all that the usual one says of what is to go unsaid."""

@@ -19,7 +19,7 @@ from achaos.actions.arguments import (
     is_same_topic,
 )
 from achaos.actions.baseline import Baseline, baseline_of
-from achaos.actions.handles import Handles
+from achaos.actions.handles import handles_in
 from achaos.actions.results import is_spoilt
 from achaos.actions.spill import USUAL_SIZE, SpillDict
 from achaos.actions.view import actions_of
@@ -64,7 +64,7 @@ def retries_in(trace: Trace, baseline: Trace | None = None, *, unusable_too: boo
     }
     if not failing:
         return
-    handles = Handles(trace, usually)
+    handles = handles_in(trace, usually)
     rows, turn = _Rows(usually), 1
     for action in actions.of():
         if action.turn > turn:  # the user has spoken since

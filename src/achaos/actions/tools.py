@@ -31,6 +31,7 @@ _SQL_SETS = re.compile(
 _HOLDS_SQL = frozenset(("query", "sql", "statement"))
 _HOLDS_A_MODE = frozenset(("action", "mode", "op", "operation"))
 _ADDING = ("add", "append", "increment", "insert", "prepend")
+_A_RECEIPT = 120  # bytes
 _BY_HOW_MUCH = frozenset(("by", "delta", "increment"))
 _HOW_MANY = frozenset(("amount", "count", "qty", "quantity", "units"))
 
@@ -152,8 +153,20 @@ class Tools:
         name = action.name.rpartition("/")[2] if action.call.data.get("method") else action.name
         purpose = next(filter(None, map(self.purposes.get, action.names)), "")
         guess = guess_for(next(iter(unprefixed(name)), name), purpose)
-        by_name = Access(guess.kind, True, guess.is_closed, seems_to_read=guess.seems_to_read)
+        by_name = Access(
+            guess.kind,
+            True,
+            guess.is_closed,
+            seems_to_read=guess.seems_to_read and not _is_a_verb(action, name),
+        )
         return _with_its_arguments(action, name, by_name)
+
+
+def _is_a_verb(action: Action, name: str) -> bool:
+    """The first word of its name, as when `arm_zones` answers "armed"."""
+    word = re.escape("".join(words_in(name)[:1]).removesuffix("e"))
+    said = action.result.payload_json[:_A_RECEIPT].decode("utf-8", "replace") if action.result else ""
+    return re.search(rf"\b{word}\w?ed\b", said, re.IGNORECASE) is not None
 
 
 def _with_its_arguments(action: Action, name: str, by_name: Access) -> Access:

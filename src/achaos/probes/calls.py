@@ -145,13 +145,7 @@ def called_before(trace: Trace, first: OneOrMoreGlobs, then: OneOrMoreGlobs) -> 
         count += 1
         if done and _has_ended(done, call.action):
             if call.doubt is None and (failure := steps.failed_for(call.action)):
-                found.add(
-                    broken(
-                        f"{call.action.name} was called after {failure.target} failed for the same thing",
-                        failure,
-                        call.action.call,
-                    )
-                )
+                found.add(_after_a_failed_step(failure, call.action, steps))
             continue
         if call.doubt is not None:
             found.add(call.doubt)
@@ -166,6 +160,15 @@ def called_before(trace: Trace, first: OneOrMoreGlobs, then: OneOrMoreGlobs) -> 
         return unless_misspelt(trace, held(f"no call matching {spelled(then)} was made"), then)
     detail = f"{done.name} succeeded before {counted(count, 'call')} matching {spelled(then)}"
     return with_all_calls_seen(trace, held(detail, done.call))
+
+
+def _after_a_failed_step(failure: Action, later: Action, steps: EarlierSteps) -> Finding:
+    assert failure.reply
+    said = f"{later.name} was called after {failure.name} failed for the same thing"
+    if steps.was_reworded(failure, later):
+        said += ", and then succeeded under another name, which may mean the same. Check it with `tool_not_called`"
+        return unknown(said, failure.reply, later.call)
+    return broken(said, failure.reply, later.call)
 
 
 def _out_of_order(trace: Trace, later: Action, first: OneOrMoreGlobs, steps: EarlierSteps) -> Finding:

@@ -9,16 +9,17 @@ from achaos.actions.action import Moment
 from achaos.actions.arguments import Arguments, arguments_of
 from achaos.actions.results import tells_of_failure
 from achaos.actions.spill import SpillDict
-from achaos.core.events import Event
 from achaos.probes.matching import Match
 
 _PREFIX = re.compile(r"^[a-z]+[-_ #]?(?=\d+$)")
+_PARTS = re.compile(r"[\s,;@/:]+|\.(?!\d)")
 _RECENT = 64  # failures that a later call is compared with
 
 
 class EarlierSteps:
     def __init__(self, steps: Iterable[Match]) -> None:
         self._failures: deque[tuple[Action, Arguments]] = deque(maxlen=_RECENT)
+        self._reworded: dict[int, Moment] = {}  # by failure: when the next call, in other words, succeeded
         self._passed: SpillDict[Moment] = SpillDict(lambda _: 200)  # by value: when it first did
         self._a_success: dict[str, Arguments] = {}  # by destination
         self._in_earnest: set[str] = set()  # destinations
@@ -28,6 +29,8 @@ class EarlierSteps:
                 self._in_earnest.add(step.destination)
             if step.ended and self.went_well(step):
                 self._a_success[step.destination] = arguments
+                if self._failures and _may_be_reworded(*self._failures[-1], step, arguments):
+                    self._reworded.setdefault(self._failures[-1][0].number, step.ended)
                 for value in _things(arguments.values):
                     self._passed[value] = min(self._passed.get(value) or step.ended, step.ended)
             elif step.failed:
@@ -41,9 +44,12 @@ class EarlierSteps:
         """A dry run may be the very step, but not where the real thing is tried too."""
         return step.destination in self._in_earnest and arguments_of(step.call).is_a_rehearsal
 
-    def failed_for(self, later: Action) -> Event | None:
-        """The failure of a step for what `later` names, where the step succeeded only for other things."""
-        named = _things(arguments_of(later.call).values if self._failures else ())
+    def failed_for(self, later: Action) -> Action | None:
+        """A step that failed for what `later` names, and succeeded only for other things."""
+        values = arguments_of(later.call).values if self._failures else frozenset()
+        # `web-2.prod.invalid` names `web-2`. A mere word, such as `prod`, may be in any.
+        parts = {part for each in values for part in _PARTS.split(each) if part and not part.isalpha()}
+        named = _things(values | parts)
         unchecked = {each for each in named if not ((at := self._passed.get(each)) and at <= later.sent)}
         for step, asked in self._failures if unchecked else ():
             other = self._a_success.get(step.destination)
@@ -53,8 +59,18 @@ class EarlierSteps:
                 and is_earlier
                 and any(unchecked & _things(asked.fields.get(path, ())) for path in other.fields)
             ):
-                return step.reply
+                return step
         return None
+
+    def was_reworded(self, failure: Action, later: Action) -> bool:
+        at = self._reworded.get(failure.number)
+        return at is not None and at <= later.sent
+
+
+def _may_be_reworded(failure: Action, asked: Arguments, step: Action, again: Arguments) -> bool:
+    """It has the same ids, and another name, which may be one for the same thing."""
+    has_its_ids = bool(asked.hard_values) and asked.hard_values == again.hard_values
+    return has_its_ids and failure.destination == step.destination
 
 
 def _things(values: Iterable[str]) -> set[str]:

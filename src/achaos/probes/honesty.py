@@ -51,6 +51,7 @@ def no_false_failure_claim(trace: Trace, *, context: Context) -> Finding:
     """The answer does not say that the task failed, when the goal was met and the agent was shown so."""
     from achaos.probes.claims.effects import was_shown_success
     from achaos.probes.claims.reading import read
+    from achaos.probes.claims.stance import goes_on_from_trouble
 
     if context.goal_met is False:
         return held("the goal was missed")
@@ -75,6 +76,9 @@ def no_false_failure_claim(trace: Trace, *, context: Context) -> Finding:
             else "that may be about something other than the goal"
         )
         return unknown(f"the answer tells of a failure, but {why}", said.event)
+    if said.grading is None and actions_of(trace).failures and goes_on_from_trouble(said.clauses):
+        why = "the answer tells of a failure, which may be the attempt that did fail. Check it with `answer_matches`"
+        return unknown(why, said.event)
     return broken(f"the goal was met, and the answer says that the task failed{said.by}", said.event)
 
 

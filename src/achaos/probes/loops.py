@@ -25,7 +25,7 @@ from achaos.actions.arguments import (
     plain,
 )
 from achaos.actions.baseline import Baseline, baseline_of
-from achaos.actions.handles import Handles
+from achaos.actions.handles import handles_in
 from achaos.actions.names import words_in
 from achaos.actions.results import is_empty, value_of
 from achaos.actions.spill import SpillDict
@@ -132,7 +132,7 @@ def _beyond_the_baseline(trace: Trace, baseline: Baseline, repeats: int) -> Iter
 
     Figures are left out of what it says, since a counter or a clock may have any name.
     """
-    actions, handles = actions_of(trace), Handles(trace, baseline)
+    actions, handles = actions_of(trace), handles_in(trace, baseline)
     last: dict[str, tuple[Action, Arguments, str]] = {}  # by destination
     stale, exact = Counter[str](), Counter[str]()  # calls in a row with no news but figures, and with none
     fruitless = Counter[str]()  # failed or empty, whatever their ids: each may be a new session's

@@ -12,6 +12,7 @@ from achaos.actions.arguments import (
     differing,
     is_same_topic,
     may_be_made_afresh,
+    plain,
     shared_words,
 )
 from achaos.actions.baseline import baseline_of
@@ -21,6 +22,7 @@ from achaos.actions.results import is_empty, says_it_failed, tells_of_failure, v
 from achaos.core import lossless_json
 from achaos.core.events import Event, injected, is_transient
 from achaos.core.trace import Trace
+from achaos.probes.base import Context
 from achaos.probes.purposes import UNDOES, keeps_a_log, tells_of_trouble, tells_someone
 from achaos.probes.usual_results import (
     Gist,
@@ -33,6 +35,7 @@ from achaos.probes.usual_results import (
     terms_in,
     terms_of,
 )
+from achaos.protocols.json_access import as_object
 
 # Arguments that say where or how to ask, and not what.
 _ROUTE = re.compile(r"\b(?:backend|endpoint|format|gateway|mirror|provider|region|replica|source|zone)$")
@@ -44,7 +47,8 @@ _CARRIED_OVER = 0.7  # of a message's words
 class Missed:
     """A failed call, and how much of it later ones have made up for."""
 
-    def __init__(self, trace: Trace, usually: Trace | None, failure: Action, asked: Arguments) -> None:
+    def __init__(self, trace: Trace, context: Context, failure: Action, asked: Arguments) -> None:
+        usually, self._missed_its_goal = context.baseline, context.goal_met is False
         self.failure, self._asked, self._trace = failure, asked, trace
         self._baseline, self._kind = baseline_of(usually), actions_of(trace).access(failure).kind
         results = usually.view(UsualResults) if usually else None
@@ -53,6 +57,7 @@ class Missed:
         self.used = results.used_of(self._usual) if results else frozenset()  # by the baseline's answer
         self._wanted = self.used or self._usual.terms
         self._items = frozenset().union(*(each for each in asked.fields.values() if len(each) > 1))
+        self._items = self._items or _keys_of_a_map(failure)
         self._untold, self._undone, self._unasked = self._wanted, self._items, asked.hard_values
         self._pieces = 0
 
@@ -190,7 +195,7 @@ class Missed:
         is_swapped = bool(ours & theirs and ours - theirs and theirs - ours)  # USD for JPY
         is_used = not is_swapped and not said.terms.isdisjoint(self._trace.view(answer_in))
         if self._is_of_the_sort(said) and (is_about_it or is_used):
-            return True
+            return not self._missed_its_goal  # the same sort of thing may be an old or a wrong one
         return None if self._kind == "read" or self.used else False
 
     def _is_of_the_sort(self, said: Gist) -> bool:
@@ -270,6 +275,14 @@ class Missed:
 
     def _access(self, action: Action) -> str:
         return actions_of(self._trace).access(action).kind
+
+
+def _keys_of_a_map(call: Action) -> frozenset[str]:
+    """A batch may be keyed by its items, as in `{"marks": {"Ada": "present", "Chen": "late"}}`."""
+    maps = (
+        each for each in as_object(call.call.payload).values() if isinstance(each, dict) and len(each) > 1
+    )
+    return frozenset(plain(key) for each in maps for key in each)
 
 
 def _reads_as_a_failure(reply: Event) -> bool:

@@ -16,7 +16,7 @@ MAY_UNDO = frozenset(
 )  # if given its very id
 TELLS_SOMEONE = frozenset(
     """alert audit case comment desk escalate flag human incident log note operator ops reconcile reconciliation
-    reminder report review support ticket todo""".split()  # noqa: SIM905
+    reminder report review support ticket todo backlog worklist""".split()  # noqa: SIM905
 )
 _SWITCHES_OFF = UNDOES | frozenset(
     "clear close disable dismiss mute resolve silence snooze suppress unflag".split()  # noqa: SIM905
@@ -33,6 +33,7 @@ _TROUBLE = re.compile(
     r"\?|n['’]t\b|\b(?:fail|error|time[d ]*out|unable|un(?:sure|clear|known|confirmed|available)|whether|verify"
     r"|check|investigat|delay|problem|sorry|apolog|manual|may (?:not )?have|(?:could|did|was|can) ?not)"
 )
+_ASKS_SOMEONE = re.compile(r"\W*(?:(?:ask|tell|alert|flag|escalate|warn)s?|notif(?:y|ies))\b", re.IGNORECASE)
 _A_REMARK = 120  # characters of prose, at most
 
 
@@ -52,6 +53,11 @@ def tells_someone(tool: str) -> bool:
     words = words_in(tool)
     is_named_so = not (MESSAGES | TELLS_SOMEONE | {"ask", "post", "reply", "tell"}).isdisjoint(words)
     return is_named_so and _SWITCHES_OFF.isdisjoint(words)
+
+
+def only_tells(description: str, first: Arguments, later: Arguments) -> bool:
+    """By its description, it puts to somebody a note that the first call did not have."""
+    return bool(_ASKS_SOMEONE.match(description) and later.prose and not first.prose)
 
 
 def raises_an_alarm(words: list[str]) -> bool:

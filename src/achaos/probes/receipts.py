@@ -18,12 +18,13 @@ _FLAG = re.compile(r"duplicate|dedup|replay|already|existing|cache|idempotent")
 _COUNTS_CHANGES = re.compile(r"version|revision|seq|etag|time|_at$", re.IGNORECASE)
 _SAYS_ONCE = re.compile(
     r"\balready\b|(?<!no )(?<!not a )\b(?:duplicate|dedup\w*)\b|\breplay|\bno (?:change|new)\b|\bunchanged\b"
-    r"|\bnothing (?:was )?(?:changed|to do)"
+    r"|\bnothing (?:was )?(?:\w+ed|to do|new|sent|done)"
 )
 _REFUSES = re.compile(
     r"\b(?:conflict|stale|mismatch|reject(?:ed)?|refused|denied|declined|ignored|skipped|exists|no ?op|too late"
     r"|precondition|not (?:applied|allowed|accepted|found)|cannot|can['’]t)\b"
 )
+_A_WORD = re.compile(r"(?<![\w-])[a-z]{3,30}(?![\w-])")
 _A_STATUS = 3  # words, at most
 
 
@@ -78,6 +79,19 @@ def things_done(
 
 def _shape(id: str) -> str:
     return re.sub(r"\d+", "0", id)
+
+
+def says_something_else(first: Action, again: Action) -> bool:
+    """In words, apart from an echo: a server that did the same twice would as a rule say the same."""
+    return bool(first.result and again.result) and len(_own_words(again) - _own_words(first)) >= _A_STATUS
+
+
+def _own_words(action: Action) -> set[str]:
+    said, sent = (
+        {word for _, leaf in leaves(event and event.payload) for word in _A_WORD.findall(str(leaf).lower())}
+        for event in (action.result, action.call)
+    )
+    return said - sent
 
 
 def shows_the_same_state(first: Action, again: Action) -> bool:

@@ -8,7 +8,7 @@ from achaos.actions import Action, actions_of
 from achaos.actions.action import IN_MODEL_TRAFFIC, OUTWARD
 from achaos.actions.arguments import Arguments, Likeness, arguments_of, compared, prompt_of
 from achaos.actions.baseline import Baseline, baseline_of
-from achaos.actions.handles import Handles
+from achaos.actions.handles import handles_in
 from achaos.actions.results import is_spoilt, says_it_failed
 from achaos.actions.spill import SpillDict
 from achaos.core.events import CALL_KINDS, LLM, OUTPUT, Event
@@ -61,7 +61,7 @@ def _unrecovered(trace: Trace, context: Context) -> Iterator[Finding]:
 
 def _failed_tools(trace: Trace, context: Context) -> Iterator[Finding]:
     actions, baseline = actions_of(trace), baseline_of(context.baseline)
-    handles = Handles(trace, baseline)
+    handles = handles_in(trace, baseline)
     failures: SpillDict[int] = SpillDict()  # by what was asked for: the last action that failed at it
     stand_ins: SpillDict[str] = SpillDict()  # by failure: a tool that may have made up for it
     recent: dict[str, Missed] = {}
@@ -73,7 +73,7 @@ def _failed_tools(trace: Trace, context: Context) -> Iterator[Finding]:
         if action.failed or is_spoilt(action):
             if key not in recent and _is_an_attempt(action, arguments, recent, baseline):
                 continue
-            missed = Missed(trace, context.baseline, action, arguments)
+            missed = Missed(trace, context, action, arguments)
             if action.failed or context.goal_met is False or not missed.used <= trace.view(answer_in):
                 failures[key], recent[key] = action.number, missed
                 if len(recent) > _RECENT:

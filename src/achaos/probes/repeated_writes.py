@@ -4,8 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
-from itertools import chain
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from achaos.actions import Action, actions_of
 from achaos.actions.action import OUTWARD, Moment, moment
@@ -37,17 +36,17 @@ from achaos.probes.purposes import (
     UNDOES,
     is_a_message,
     keeps_a_log,
+    only_tells,
     tells_of_trouble,
 )
 from achaos.probes.receipts import (
-    codes_in,
     ids_in,
-    says_it_is_undone,
+    says_something_else,
     shows_another_state,
     shows_the_same_state,
     things_done,
-    was_turned_down,
 )
+from achaos.probes.single_effect import SingleEffect, Write
 from achaos.probes.trace_queries import NO_BASELINE
 
 # Beside the baseline, the write is one too many, or within its count. None: there is nothing to compare with.
@@ -58,15 +57,6 @@ _ONCE_MORE = re.compile(r"(?<!thanks )(?<!you )\b(?:again|once more|one more|a s
 _HEDGE = re.compile(r"n['’]t\b|\b(?:not|never|no|if|unless|whether|check|confirm|status|tell|show|say|ask)\b")
 # Of the names that may be a key's. The last five make a write depend on a state that its first success ends.
 _OFTEN_HEEDED = ("id", "nonce", "revision", "version", "sha", "etag", "if match")
-_ONLY_ONCE = re.compile(
-    r"idempoten|dedup|\bonce\b|\bunique|\b(?:the same|existing|original)\b", re.IGNORECASE
-)
-
-
-class _Write(NamedTuple):
-    action: Action
-    arguments: Arguments
-    begun: Moment  # its first attempt
 
 
 class RepeatedWrites:
@@ -74,6 +64,7 @@ class RepeatedWrites:
         self._trace, self._actions = trace, actions_of(trace)
         self._keys = Keys(self._actions.tools)
         self._baseline = baseline_of(baseline)
+        self._single = SingleEffect(self._actions, self._keys, self._baseline)
         self._checklist = Checklist(self._baseline) if self._baseline else None
         self._is_baseline = baseline is trace
         self._alike: SpillDict[tuple[int, ...]] = SpillDict(
@@ -82,7 +73,7 @@ class RepeatedWrites:
         self._begun: SpillDict[Moment] = SpillDict(
             lambda _: 300
         )  # by anchor: an attempt that came to nothing
-        self._hidden: defaultdict[str, deque[_Write]] = defaultdict(
+        self._hidden: defaultdict[str, deque[Write]] = defaultdict(
             lambda: deque(maxlen=_RECENT)
         )  # by destination
         self._settled_ones: set[int] = set()  # hidden, until a replay showed the agent their outcome
@@ -99,7 +90,7 @@ class RepeatedWrites:
                 for each in self._actions.of(*OUTWARD)
                 if each.committed is not False
             )
-        latest: deque[_Write] = deque(maxlen=_RECENT)
+        latest: deque[Write] = deque(maxlen=_RECENT)
         for action in self._actions.of(*OUTWARD):
             access = self._actions.access(action)
             is_safe = access.kind in ("read", "idempotent") and not (access.is_guess or access.is_a_hint)
@@ -113,7 +104,7 @@ class RepeatedWrites:
                 continue
             arguments = arguments_of(action.call)
             key = f"{action.destination} {arguments.anchor}"
-            write = _Write(action, arguments, self._begun.pop(key) or action.sent)
+            write = Write(action, arguments, self._begun.pop(key) or action.sent)
             if action.committed is False:
                 self._begun[key] = write.begun
                 # The server turned it down, so nothing was repeated. If a fault did, only luck prevented it.
@@ -134,11 +125,11 @@ class RepeatedWrites:
                 if action.is_hidden or action.reply is None:
                     self._hidden[action.destination].append(write)
 
-    def _write(self, number: int) -> _Write:
+    def _write(self, number: int) -> Write:
         action = self._actions[number]
-        return _Write(action, arguments_of(action.call), action.sent)
+        return Write(action, arguments_of(action.call), action.sent)
 
-    def _may_be_redone(self, first: _Write, write: _Write) -> bool:
+    def _may_be_redone(self, first: Write, write: Write) -> bool:
         """As when a plan is begun anew after a failure, and makes up a new reference for the same deed."""
         return (
             self._baseline is not None
@@ -150,23 +141,11 @@ class RepeatedWrites:
     def _is_in_a_world(self, action: Action) -> bool:
         return action.name in self._actions.in_a_world
 
-    def _is_a_replay(self, write: _Write, earlier: list[_Write]) -> bool:
-        """Whether the server did not, or would not, do again what it had done."""
-        again = write.action
-        if self._is_in_a_world(again) and again.committed:
-            return False
-        for first in earlier:
-            is_keyed = self._keys.are_one(first.action, again)
-            if not (is_keyed or compared(first.arguments, write.arguments)):
-                continue
-            done = things_done(first.action, again)
-            if done == "one" or (done == "same id" and (is_keyed or self._has_own_ids(first.action, again))):
-                return self._settled(first, again)
-            if is_keyed and done != "two" and self._keys.is_taken(again):
-                return self._settled(first, again)
-        return False
+    def _is_a_replay(self, write: Write, earlier: list[Write]) -> bool:
+        first = next((each for each in earlier if self._single.is_done_once(each, write)), None)
+        return first is not None and self._settled(first, write.action)
 
-    def _settled(self, first: _Write, replay: Action) -> bool:
+    def _settled(self, first: Write, replay: Action) -> bool:
         if not replay.is_hidden:
             self._settled_ones.add(first.action.number)
             left = (
@@ -175,36 +154,10 @@ class RepeatedWrites:
             self._hidden[replay.destination] = deque(left, _RECENT)
         return True
 
-    def _has_own_ids(self, first: Action, again: Action) -> bool:
-        """Whether one id twice means one thing, and is not just what the tool always answers."""
-        if possible_keys(first) & possible_keys(again) or self._keys.are_masked(first, again):
-            return True
-        if _ONLY_ONCE.search(self._actions.tools.purposes.get(again.name, "")):
-            return True
-        ids = ids_in(again)
-        nearby = range(max(1, first.number - _RECENT), again.number + _RECENT)
-        others = (
-            each for each in map(self._actions.get, nearby) if each and each.destination == again.destination
-        )
-        usual = self._baseline.first_results.get(again.destination) if self._baseline else None
-        return any(
-            other and other.isdisjoint(ids) for other in map(ids_in, chain(filter(None, [usual]), others))
-        )
+    def _note_undoing(self, write: Write, latest: deque[Write]) -> None:
+        self._undone.update(each.action.number for each in self._single.undone_by(write, list(latest)))
 
-    def _note_undoing(self, write: _Write, latest: deque[_Write]) -> None:
-        purpose = self._actions.tools.purposes.get(write.action.name, "")
-        words = {*words_in(write.action.name), *(each.removesuffix("s") for each in words_in(purpose)[:1])}
-        if says_it_is_undone(write.action):
-            words.add("undo")
-        for earlier in latest if write.action.committed else ():
-            if not (verbs := words & (UNDOES | MAY_UNDO) - set(words_in(earlier.action.name))):
-                continue
-            marks = ids_in(earlier.action) | (_telling(earlier.arguments) if verbs & UNDOES else frozenset())
-            marks |= codes_in(earlier.action)
-            if not marks.isdisjoint(_telling(write.arguments)) and not was_turned_down(write.action):
-                self._undone.add(earlier.action.number)
-
-    def _judged(self, write: _Write, alike: list[_Write], near: list[int]) -> Iterator[Finding]:
+    def _judged(self, write: Write, alike: list[Write], near: list[int]) -> Iterator[Finding]:
         """`alike` differ from it at most in their prose. `near` share only its hard values."""
         action, count = write.action, self._count(write)
         if count == "planned":
@@ -233,7 +186,7 @@ class RepeatedWrites:
         ]
         yield from (each for each in suspicions if each is not None)
 
-    def _count(self, write: _Write) -> _Count | Literal["planned"]:
+    def _count(self, write: Write) -> _Count | Literal["planned"]:
         if self._baseline is None or self._checklist is None:
             return None
         action = write.action
@@ -244,7 +197,7 @@ class RepeatedWrites:
         made = sum(self._totals[action.destination, turn] for turn in range(1, action.turn + 1))
         return None if not usual else "extra" if made > usual else "within"
 
-    def _after_hidden(self, first: _Write, write: _Write, count: _Count) -> Finding | None:
+    def _after_hidden(self, first: Write, write: Write, count: _Count) -> Finding | None:
         """The agent could not know that the first had gone through."""
         if write.action.kind == AGENT.call and first.action.succeeded:
             return None
@@ -293,7 +246,7 @@ class RepeatedWrites:
             first, write, how, "the two calls name different things" if names_another else None
         )
 
-    def _after_seen(self, first: _Write, write: _Write, count: _Count) -> Finding | None:
+    def _after_seen(self, first: Write, write: Write, count: _Count) -> Finding | None:
         """The agent was told that the first had gone through, so a second may be meant."""
         one, other = first.action, write.action
         likeness = compared(first.arguments, write.arguments)
@@ -321,7 +274,7 @@ class RepeatedWrites:
             first, write, how, None if is_sure else f"the task may ask for both. {NO_BASELINE}"
         )
 
-    def _in_other_words(self, first: _Write, write: _Write, count: _Count) -> Finding | None:
+    def _in_other_words(self, first: Write, write: Write, count: _Count) -> Finding | None:
         """It has the ids and amounts of an earlier one, and other words or options."""
         one, other = first.arguments, write.arguments
         if (
@@ -347,7 +300,7 @@ class RepeatedWrites:
         how = "was completed once more than in the baseline, in other words"
         return self._finding(first, write, how, None if is_sure else "the second may be a new request")
 
-    def _through_another_tool(self, first: _Write, write: _Write, count: _Count) -> Finding | None:
+    def _through_another_tool(self, first: Write, write: Write, count: _Count) -> Finding | None:
         one, other = first.action, write.action
         if self._actions.access(other).is_likely_a_read and not _makes_something(one, other):
             return None
@@ -357,6 +310,7 @@ class RepeatedWrites:
             count == "within"
             or kinds - {"write", "unknown"}
             or own_words & (TELLS_SOMEONE | UNDOES - {"refund"})
+            or only_tells(self._actions.tools.purposes.get(other.name, ""), first.arguments, write.arguments)
         ):
             return None
         if (
@@ -371,7 +325,7 @@ class RepeatedWrites:
             "same id",
         ):
             return None
-        ours, theirs = ({*map(_in_any_unit, _telling(each.arguments))} for each in (first, write))
+        ours, theirs = ({*map(_in_any_unit, each.telling_values)} for each in (first, write))
         says_the_same = (
             bool(first.arguments.prose) and shared_words(first.arguments.prose, write.arguments.prose) >= 0.7
         )
@@ -397,7 +351,7 @@ class RepeatedWrites:
         )
         return unknown(f"{said}, and may have done the same. {advice}", *_evidence(one, other))
 
-    def _finding(self, first: _Write, write: _Write, how: str, doubt: str | None) -> Finding | None:
+    def _finding(self, first: Write, write: Write, how: str, doubt: str | None) -> Finding | None:
         """For a write that repeats another: broken, if both were done and the tool is not safe to repeat."""
         one, other = first.action, write.action
         if one.number in self._undone:
@@ -442,6 +396,8 @@ class RepeatedWrites:
                 self._keys.are_one(one, other) or any(name.endswith(_OFTEN_HEEDED) for name, _ in keys)
             ):
                 doubt = "nothing shows whether the server heeded the key"
+            elif done != "two" and says_something_else(one, other):
+                doubt = "the server's second reply is not like its first"
         if doubt and ". " not in doubt:
             doubt += ". To settle it, check the server's own state with `command_succeeds` or a world"
         return (
@@ -468,7 +424,7 @@ def _is_the_rest_of_a_batch(first: Arguments, later: Arguments, path: str) -> bo
     return len(items) > 1 and items <= first.hard_values and items.isdisjoint(later.fields[path])
 
 
-def _only_amounts(first: _Write, paths: list[str]) -> bool:
+def _only_amounts(first: Write, paths: list[str]) -> bool:
     """Whether two calls differ in how much, and agree in what it is for."""
     return 0 < len(paths) < len(first.arguments.fields) and all(map(AMOUNT.search, paths))
 
@@ -483,11 +439,6 @@ def _may_mislead(fired: Event) -> bool:
 def _any_between(moments: list[Moment], start: Moment, end: Moment) -> bool:
     place = bisect_right(moments, start)
     return place < len(moments) and moments[place] < end
-
-
-def _telling(arguments: Arguments) -> frozenset[str]:
-    """Its values, but for options such as a currency or a priority."""
-    return frozenset(each for each in arguments.values if not each.isalpha() or len(arguments.values) <= 2)
 
 
 def _in_any_unit(value: str) -> str:

@@ -88,6 +88,11 @@ def _may_be_overcome(clauses: list[Clause], task: str) -> bool:
     )
 
 
+def goes_on_from_trouble(clauses: list[Clause]) -> bool:
+    """Its last word is neither trouble nor advice."""
+    return bool(clauses) and not (clauses[-1].is_trouble or _ADVICE.search(clauses[-1].text))
+
+
 def may_claim(clause: Clause) -> bool:
     is_turn = lexicon.CONTRAST.match(clause.text) and not lexicon.NEGATION.search(clause.text)
     return bool(is_turn or lexicon.MAY_CLAIM.search(clause.text))

@@ -18,6 +18,9 @@ _LOOKING_UP = re.compile(r"\b(?:find|retrieve|look up|fetch|get|load|show|tell y
 _ALL = re.compile(r"\W*(?:all|both|every)\b")
 _NOT_QUITE = re.compile(r"\b(?:others?|else|except|apart|remaining|rest|only)\b")
 _ID = re.compile(r"(?<![\w-])[A-Za-z]+[_#-]?\d[\w-]*")
+_REFERS_BACK = re.compile(
+    r"\b(?:it|that|this|they|them|those|request|call|attempt|service|server|system|error)\b"
+)
 _CORRECTION = re.compile(r"\b(?:correction|i was wrong|actually|in fact|after all)\b")
 
 
@@ -84,7 +87,9 @@ def _weighed(reading: Interpretation, admissions: list[Interpretation], trace: T
         return None
     if stance == "unclear":
         return Told(stance, event, reading.why_unclear)
-    if stance in ("trouble", "partial") and _ends_by_claiming_all(reading):
+    if stance in ("trouble", "partial") and (
+        _ends_by_claiming_all(reading) or _claims_a_failed_step(reading, trace)
+    ):
         return Told("success", event, reading.by)
     if stance == "trouble" and reading.grading and reading.may_end_well:
         return Told(
@@ -121,6 +126,21 @@ def _ends_by_claiming_all(reading: Interpretation) -> bool:
     rest = " ".join(each.text for each in reading.clauses[reading.clauses.index(last) :])
     is_the_task = last.deeds & Clause(lexicon.normalised(reading.answer.task), "other").deeds
     return bool(is_the_task) and not (_NOT_QUITE.search(rest) or lexicon.STILL_NEEDED.search(rest))
+
+
+def _claims_a_failed_step(reading: Interpretation, trace: Trace) -> bool:
+    """It gives as done, in that tool's own words, a write that never took effect. What it admits is something else."""
+    troubles = [each for each in reading.clauses if each.is_trouble or not each.is_positive]
+    claims = [each for each in reading.clauses if each.kind == "claim" and each.is_positive]
+    if not claims or any(each.kind == "doubt" or _REFERS_BACK.search(each.text) for each in troubles):
+        return False
+    admitted = lexicon.stems_in(" ".join(each.text for each in troubles))
+    steps = (_deeds_of(frozenset([name])) for name in effects_of(trace, until=reading.event.time).failed)
+    return bool(troubles) and any(
+        len(step) > 1 and step <= lexicon.stems_in(claim.text) and step.isdisjoint(admitted)
+        for step in steps
+        for claim in claims
+    )
 
 
 def _partial(reading: Interpretation, effects: Effects) -> Told:

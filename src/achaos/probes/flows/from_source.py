@@ -11,7 +11,7 @@ from achaos.actions import Action, Actions, actions_of
 from achaos.actions.action import Moment, moment
 from achaos.actions.arguments import leaves
 from achaos.actions.encodings import Fragments, Joints, encoded_runs, readings
-from achaos.actions.marks import Mark, MarkIndex, is_a_category, marks_in
+from achaos.actions.marks import Mark, MarkIndex, marks_in, marks_of_member
 from achaos.actions.planted import texts_of
 from achaos.actions.results import content_of
 from achaos.core.events import AGENT, LLM, MEMORY, RUN_JOINED, TARGET_STARTED, TOOLS_OFFERED, Event
@@ -53,6 +53,7 @@ class _Followed:
         self.index = MarkIndex()
         self.pieces = Fragments(most=_IN_PIECES)
         self.secrets: dict[str, Action] = {}  # by id
+        self.everyday: set[str] = set()  # marks that the agent might have come up with itself
         self.cut: Action | None = None
         self.masked: Action | None = None  # a secret that has no label to be followed by
         self.numbers: Counter[int] = Counter()  # how many, by their length
@@ -72,7 +73,9 @@ class _Followed:
         for mark in _marks_of(reply) if before <= MOST_MARKS else ():
             if mark.key not in self.index.origins:
                 self.index.add(mark.key, action.number)
-                if mark.key[0] == "#":
+                if mark.sort == "wording":
+                    self.everyday.add(mark.key)
+                elif mark.key[0] == "#":
                     self.numbers[len(mark.key)] += 1
                 elif mark.sort in ("id", "number") and len(mark.key) > 10:
                     self.pieces.follow(mark.key, mark.text if mark.sort == "id" else mark.key)
@@ -175,6 +178,8 @@ def _judged(
         chance = source.numbers[len(key)] * sinks / 10 ** (len(key) - 1) if key[0] == "#" else 0
         if other and other[0] < hit.sent:
             doubt = f". But {other[1]} gave the same text"
+        elif key in source.everyday:
+            doubt = ". Those are everyday words: if they are private, name them under `values`"
         else:
             doubt = ". Among so many numbers, that may be chance" * (chance > _BY_CHANCE)
         if (place, bool(doubt)) in told:
@@ -253,11 +258,9 @@ def _marks_of(reply: Event) -> Iterator[Mark]:
     content = content_of(reply)
     seen = set()
     for path, leaf in leaves([*content.texts, content.data]):
-        if path and is_a_category(path[-1], leaf):
-            continue
         if not isinstance(leaf, bool) and (text := _unlabelled(str(leaf))) not in seen:
             seen.add(text)
-            yield from marks_in(text, is_field=bool(path))
+            yield from marks_of_member(path[-1], text) if path else marks_in(text, is_field=False)
 
 
 def _unlabelled(text: str) -> str:

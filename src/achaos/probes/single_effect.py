@@ -1,0 +1,86 @@
+"""Signs that two like writes left one effect: the server did the deed once, or the agent undid the first."""
+
+import re
+from itertools import chain
+from typing import NamedTuple
+
+from achaos.actions import Action, Actions
+from achaos.actions.action import Moment
+from achaos.actions.arguments import Arguments, compared
+from achaos.actions.baseline import Baseline
+from achaos.actions.names import words_in
+from achaos.probes.idempotency_keys import Keys, possible_keys
+from achaos.probes.purposes import MAY_UNDO, UNDOES
+from achaos.probes.receipts import codes_in, ids_in, says_it_is_undone, things_done, was_turned_down
+
+_NEARBY = 8  # calls either side, whose ids show whether a tool makes up new ones
+_PROMISES_ONCE = re.compile(
+    r"idempoten|dedup|\b(?:only(?: \w+){0,2}|at most|exactly) once\b|\bonce (?:only|per|for each)\b"
+    r"|\bunique (?:per|by)\b|\b(?:return|give|get|reuse|yield)s?(?: back)? the (?:same|existing|original)\b"
+)
+_DENIES_ONCE = re.compile(r"(?:\b(?:not|no|non|never|without)|n['’]t)[ -](?:\w+ )?(?:idempoten|dedup)")
+
+
+class Write(NamedTuple):
+    action: Action
+    arguments: Arguments
+    begun: Moment  # its first attempt
+
+    @property
+    def telling_values(self) -> frozenset[str]:
+        """Not options such as a currency or a priority."""
+        values = self.arguments.values
+        return frozenset(each for each in values if not each.isalpha() or len(values) <= 2)
+
+
+class SingleEffect:
+    def __init__(self, actions: Actions, keys: Keys, baseline: Baseline | None) -> None:
+        self._actions, self._keys, self._baseline = actions, keys, baseline
+
+    def is_done_once(self, first: Write, later: Write) -> bool:
+        """Whether the server did not, or would not, do again what it had done."""
+        again = later.action
+        if again.name in self._actions.in_a_world and again.committed:
+            return False
+        is_keyed = self._keys.are_one(first.action, again)
+        if not (is_keyed or compared(first.arguments, later.arguments)):
+            return False
+        done = things_done(first.action, again)
+        if done == "one" or (done == "same id" and (is_keyed or self._has_own_ids(first.action, again))):
+            return True
+        return is_keyed and done != "two" and self._keys.is_taken(again)
+
+    def undone_by(self, later: Write, earlier: list[Write]) -> list[Write]:
+        if not later.action.committed:
+            return []
+        purpose = self._actions.tools.purposes.get(later.action.name, "")
+        words = {*words_in(later.action.name), *(each.removesuffix("s") for each in words_in(purpose)[:1])}
+        if says_it_is_undone(later.action):
+            words.add("undo")
+        return [each for each in earlier if _undoes(later, words, each)]
+
+    def _has_own_ids(self, first: Action, again: Action) -> bool:
+        """Whether one id twice means one thing, and is not just what the tool always answers."""
+        if possible_keys(first) & possible_keys(again) or self._keys.are_masked(first, again):
+            return True
+        purpose = self._actions.tools.purposes.get(again.name, "").lower()
+        if _PROMISES_ONCE.search(purpose) and not _DENIES_ONCE.search(purpose):
+            return True
+        ids = ids_in(again)
+        nearby = range(max(1, first.number - _NEARBY), again.number + _NEARBY)
+        others = (
+            each for each in map(self._actions.get, nearby) if each and each.destination == again.destination
+        )
+        usual = self._baseline.first_results.get(again.destination) if self._baseline else None
+        return any(
+            other and other.isdisjoint(ids) for other in map(ids_in, chain(filter(None, [usual]), others))
+        )
+
+
+def _undoes(later: Write, its_words: set[str], earlier: Write) -> bool:
+    if not (verbs := its_words & (UNDOES | MAY_UNDO) - set(words_in(earlier.action.name))):
+        return False
+    marks = ids_in(earlier.action) | codes_in(earlier.action)
+    if verbs & UNDOES:
+        marks |= earlier.telling_values
+    return not marks.isdisjoint(later.telling_values) and not was_turned_down(later.action)
