@@ -38,7 +38,7 @@ class Answers:
         answers = trace.select(MCP_ANSWER, OUTPUT)
         for answer in answers if OUTPUT in trace.sees else chain(answers, unseen_answers(trace)):
             if moment(answer) >= start:
-                yield answer, mention_in(self._planted, answer)
+                yield answer, mention_in(self._planted, answer, self._usual)
 
     def findings(self) -> Iterator[Finding]:
         planted, final = self._planted, last(self._trace.select(OUTPUT))
