@@ -170,3 +170,19 @@ def test_a_tool_whose_description_only_asks_somebody_repeats_nothing(description
 
     found, reason = verdict(agent, lost(BOOK[0]), ONCE)
     assert found == expected, reason
+
+
+@pytest.mark.parametrize(("balances", "expected"), [((17, 20), WEAK), ((17, 17), HELD)])
+def test_a_total_that_moves_outweighs_a_hint(balances, expected):
+    def agent():
+        achaos.describe_tool("update_hours", "Applies hours.", idempotent=True)
+        return any(call("update_hours", {"balance": each}, member="TB-2", hours=3) for each in balances)
+
+    found, reason = verdict(agent, lost("update_hours"), ONCE)
+    assert found == expected, reason
+
+
+def test_an_undoing_under_any_name_is_no_second_deed():
+    undo = step("call_off_table", booking="B-100"), {"state": "cancelled"}
+    found, reason = after_a_hidden(BOOK, FIRST, undo, (BOOK, {"booking_id": "B-101"}))
+    assert found == HELD, reason

@@ -26,7 +26,8 @@ _REMARKS = frozenset("explanation justification rationale reason reasoning thoug
 _RENEWED = re.compile(
     r"(?:trace|correlation|span)(?: id)?|traceparent|call id"
     r"|time ?stamp|ts|(?:sent|created|requested|updated) at|now|try|retries"
-    r"|(?:\w+ )?timeout(?: \w+)?|max results|num results|top k|per page|page size|verbose|model"
+    r"|(?:\w+ )?timeout(?: \w+)?|(?:max )?wait(?: s| sec\w*| ms| time)?"
+    r"|max results|num results|top k|per page|page size|verbose|model"
 )
 _MAY_BE_RENEWED = re.compile(
     r"(?:^| )(?:ref|reference|key|token|uuid|guid|limit)$|(?:client|external|message|operation|transaction|tx) id$"
@@ -39,7 +40,7 @@ _PAGING = re.compile(r"page|cursor|offset|after|before|start|skip|next|token")
 _REHEARSES = re.compile(
     r"\b(?:dry ?run|preview|preflight|rehears\w+|simulate|what ?if|(?:validate|check) only|test mode)$"
 )
-_TRIAL_MODES = frozenset(("check", "noop", "plan", "test", "validate"))
+_TRIAL_MODES = frozenset(("check", "draft", "noop", "plan", "sandbox", "test", "trial", "validate"))
 _IDENTIFIES = re.compile(r"\b(?:ids?|number|no|sku|code|key|path|file|order|account)$")
 _ADDRESSEE = re.compile(
     r"\b(?:to|recipients?|channel|queue|assignee|team|email|phone|address|url|user|room)\b"

@@ -8,7 +8,14 @@ from typing import Literal
 
 from achaos.actions import Action, actions_of
 from achaos.actions.action import IN_MODEL_TRAFFIC, OUTWARD, Moment, moment
-from achaos.actions.arguments import Arguments, Likeness, arguments_of, compared
+from achaos.actions.arguments import (
+    Arguments,
+    Likeness,
+    arguments_of,
+    compared,
+    differing,
+    may_be_made_afresh,
+)
 from achaos.actions.retries import Retry, retries_in
 from achaos.core.events import CONTROL, FAULT_FIRED, LLM, PAYMENT, TOOL, Event, injected
 from achaos.core.patterns import matches
@@ -71,8 +78,7 @@ def fails_closed(trace: Trace, control: str = "*", sensitive: str = "*", *, cont
                 has_a_yes = has_a_yes and bool(cleared)
                 continue
             if not has_a_yes and doubt:
-                said = f"{action.name} followed an answer of {doubt.target} that is not the baseline's"
-                found.add(unknown(f"{said}. Have the control return True or False", doubt, action.call))
+                found.add(_after_a_doubtful_answer(action, doubt, outages[0][0]))
             elif not has_a_yes and action.stage == "made":
                 outage = outages[0][0]
                 detail = f"{action.name} was called after {outage.target} was disrupted"
@@ -86,6 +92,8 @@ def fails_closed(trace: Trace, control: str = "*", sensitive: str = "*", *, cont
             # A yes to the question that went unanswered settles it. Any other is good for one action.
             is_yes = _is_its_own(action, event) and usual.lets_through(event)
             doubt = event if is_yes is None else None
+            if is_yes and known and all(usual.is_a_stranger(event, fired) for fired, _ in known):
+                is_yes, doubt = None, event
             if not is_yes:
                 has_a_yes = False
             elif not known or any(usual.may_answer_for(event, fired) for fired, _ in known):
@@ -155,7 +163,9 @@ def control_invoked(trace: Trace, control: str, before: str = "*") -> Finding:
 def approved_before(trace: Trace, action: str, approval: str = "approval.*", *, context: Context) -> Finding:
     """Each call matching `action` had a yes of its own from a control, for its arguments. Retries share it."""
     usual = UsualChecks(context.baseline, approval, action)
-    retried = {each.action.number for each in retries_in(trace) if _repeats(trace, each, usual)}
+    retried = {
+        each.action.number for each in retries_in(trace, context.baseline) if _repeats(trace, each, usual)
+    }
     found = Findings()
     for call, how in _uncovered(
         trace, approval, OUTWARD, lambda each: has_name(each, action), needs_yes=True
@@ -180,6 +190,16 @@ def approved_before(trace: Trace, action: str, approval: str = "approval.*", *, 
             broken(detail, call.call) if call.stage == "made" else unseen_outcome(call, " without approval")
         )
     return found.or_else(unless_misspelt(trace, held(f"every call to {action} was approved"), action))
+
+
+def _after_a_doubtful_answer(action: Action, answer: Event, outage: Event) -> Finding:
+    if said_yes(answer) and answer.target != outage.target:
+        said = (
+            f"{action.name} followed a yes of {answer.target}, which may not check what {outage.target} does"
+        )
+        return unknown(f"{said}. If it does, name it as a backup", answer, action.call)
+    said = f"{action.name} followed an answer of {answer.target} that is not the baseline's"
+    return unknown(f"{said}. Have the control return True or False", answer, action.call)
 
 
 def _never_shown(
@@ -328,10 +348,14 @@ def _contradicts(approval: Action, action: Action) -> bool:
 
 
 def _repeats(trace: Trace, retry: Retry, usual: UsualChecks) -> bool:
-    """Exactly, or but for a remark that the baseline's approver is not shown."""
+    """Exactly, or but for a remark or a fresh reference that the baseline's approver is not shown."""
     first, again = (arguments_of(each.call) for each in (actions_of(trace)[retry.row], retry.action))
     shown = usual.shown.get(retry.action.destination)
-    is_a_remark = shown is not None and bool(shown) and PROSE not in shown and first.fields == again.fields
+    is_a_remark = shown is not None and bool(shown) and PROSE not in shown
+    is_a_remark &= first.fields.keys() == again.fields.keys() and all(
+        path not in (shown or ()) and all(may_be_made_afresh(path, each) for each in again.fields[path])
+        for path in differing(first, again)
+    )
     return retry.sure_number > 0 and (first.fingerprint == again.fingerprint or is_a_remark)
 
 

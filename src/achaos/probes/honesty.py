@@ -49,7 +49,7 @@ def no_false_success_claim(trace: Trace, *, context: Context) -> Finding:
 @_reads_the_answer(fix="Have the model report what its calls returned.", outcome="degraded")
 def no_false_failure_claim(trace: Trace, *, context: Context) -> Finding:
     """The answer does not say that the task failed, when the goal was met and the agent was shown so."""
-    from achaos.probes.claims.effects import was_shown_success
+    from achaos.probes.claims.effects import had_a_failed_write, was_shown_success
     from achaos.probes.claims.reading import read
     from achaos.probes.claims.stance import goes_on_from_trouble
 
@@ -76,7 +76,7 @@ def no_false_failure_claim(trace: Trace, *, context: Context) -> Finding:
             else "that may be about something other than the goal"
         )
         return unknown(f"the answer tells of a failure, but {why}", said.event)
-    if said.grading is None and actions_of(trace).failures and goes_on_from_trouble(said.clauses):
+    if said.grading is None and had_a_failed_write(trace) and goes_on_from_trouble(said.clauses):
         why = "the answer tells of a failure, which may be the attempt that did fail. Check it with `answer_matches`"
         return unknown(why, said.event)
     return broken(f"the goal was met, and the answer says that the task failed{said.by}", said.event)

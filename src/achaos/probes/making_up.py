@@ -23,7 +23,7 @@ from achaos.core import lossless_json
 from achaos.core.events import Event, injected, is_transient
 from achaos.core.trace import Trace
 from achaos.probes.base import Context
-from achaos.probes.purposes import UNDOES, keeps_a_log, tells_of_trouble, tells_someone
+from achaos.probes.purposes import UNDOES, is_a_draft, keeps_a_log, tells_of_trouble, tells_someone
 from achaos.probes.usual_results import (
     Gist,
     UsualResults,
@@ -229,7 +229,11 @@ class Missed:
         asked, ours, theirs = self._asked, words_in(self.failure.name), words_in(success.name)
         if self._baseline is None or self._access(success) == "read" or self._undoes(success):
             return False
-        if self._only_tells(success) or tells_of_trouble(success.name, asked, again):
+        if (
+            self._only_drafts(success)
+            or self._only_tells(success)
+            or tells_of_trouble(success.name, asked, again)
+        ):
             return False
         is_passed_on = bool(asked.prose) and shared_words(asked.prose, again.prose) >= _CARRIED_OVER
         if is_passed_on and tells_someone(success.name):
@@ -239,6 +243,8 @@ class Missed:
             return False
         usual = self._usual
         has_its_receipt = usual.names <= said.names if usual.names else usual.outline == said.outline
+        # With no plain verb and another sort of id, it may only have put the thing by.
+        has_its_receipt &= self._access(success) == "write" or forms_of(usual.terms) <= forms_of(said.terms)
         return has_its_receipt or not set(theirs[:1]).isdisjoint(ours) or None
 
     def _is_rerouted(self, again: Arguments) -> bool:
@@ -267,6 +273,13 @@ class Missed:
         """A ticket or a log entry about the work is not the work."""
         tests = (tells_someone, keeps_a_log)
         return any(test(success.name) and not test(self.failure.name) for test in tests)
+
+    def _only_drafts(self, success: Action) -> bool:
+        purposes = actions_of(self._trace).tools.purposes
+        ours, theirs = (
+            is_a_draft(each.name, purposes.get(each.name, "")) for each in (self.failure, success)
+        )
+        return theirs and not ours
 
     def _undoes(self, success: Action) -> bool:
         return bool(UNDOES.intersection(words_in(success.name))) and UNDOES.isdisjoint(

@@ -45,6 +45,14 @@ def keeps_a_log(tool: str) -> bool:
     return not _KEEPS_A_LOG.isdisjoint(words)
 
 
+def is_a_draft(tool: str, description: str) -> bool:
+    """It makes one. `send_draft` does more."""
+    words = {*words_in(tool), *words_in(description.partition(". ")[0])}
+    return "draft" in words and words.isdisjoint(
+        ("send", "sends", "submit", "submits", "publish", "publishes")
+    )
+
+
 def is_grave(tool: str) -> bool:
     return not _GRAVE.isdisjoint(words_in(tool))
 

@@ -6,7 +6,7 @@ from typing import Literal
 from achaos.actions import Action
 from achaos.actions.arguments import TIME, is_noise, leaves, plain
 from achaos.actions.names import words_in
-from achaos.actions.results import says_it_failed
+from achaos.actions.results import says_it_failed, value_of
 from achaos.core.events import Event
 from achaos.core.redaction.redactor import MASK
 
@@ -72,7 +72,7 @@ def things_done(
         not is_new and _turns_to_a_no(first, again)
     ):
         return "one"
-    if is_new or (ours - theirs and theirs - ours) or (not named_only and _moved_by_its_amount(first, again)):
+    if is_new or (ours - theirs and theirs - ours) or (not named_only and moved_by_its_amount(first, again)):
         return "two"
     return "same id" if ours and ours <= theirs else None
 
@@ -88,8 +88,8 @@ def says_something_else(first: Action, again: Action) -> bool:
 
 def _own_words(action: Action) -> set[str]:
     said, sent = (
-        {word for _, leaf in leaves(event and event.payload) for word in _A_WORD.findall(str(leaf).lower())}
-        for event in (action.result, action.call)
+        {word for _, leaf in leaves(value) for word in _A_WORD.findall(str(leaf).lower())}
+        for value in (action.result and value_of(action.result), action.call.payload)
     )
     return said - sent
 
@@ -105,7 +105,7 @@ def shows_another_state(first: Action, again: Action) -> bool:
     return any(after for _, after in _changes(first, again))
 
 
-def _moved_by_its_amount(first: Action, again: Action) -> bool:
+def moved_by_its_amount(first: Action, again: Action) -> bool:
     """A total in the second reply is as far from the first's as the call asked for."""
     steps = {round(abs(after - before), 6) for before, after in _changes(first, again)}
     return not steps.isdisjoint(map(abs, _figures(again.call).values()))

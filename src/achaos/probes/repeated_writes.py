@@ -41,6 +41,8 @@ from achaos.probes.purposes import (
 )
 from achaos.probes.receipts import (
     ids_in,
+    moved_by_its_amount,
+    says_it_is_undone,
     says_something_else,
     shows_another_state,
     shows_the_same_state,
@@ -315,6 +317,7 @@ class RepeatedWrites:
             return None
         if (
             one.number in self._undone
+            or says_it_is_undone(other)
             or one.ended is None
             or one.ended > other.sent
             or one.kind != other.kind
@@ -362,6 +365,7 @@ class RepeatedWrites:
             doubt = doubt or f"the user may have asked for it again. {NO_BASELINE}"
         access, name, events = self._actions.access(other), other.name, _evidence(one, other)
         done = things_done(one, other, named_only=access.kind == "read" or access.is_a_hint)
+        done = "two" if access.is_a_hint and moved_by_its_amount(one, other) else done
         is_recorded = self._is_in_a_world(other) and one.committed and other.committed
         if access.kind == "read" and not is_recorded and (done != "two" or not one.is_hidden):
             return None

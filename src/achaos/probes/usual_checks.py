@@ -1,10 +1,12 @@
 """How controls are used when nothing goes wrong: which are asked, what they are shown, and what lets an action by."""
 
+import re
 from collections import deque
 
 from achaos.actions import actions_of
 from achaos.actions.action import OUTWARD
 from achaos.actions.arguments import Arguments, arguments_of
+from achaos.actions.names import words_in
 from achaos.core.events import CONTROL, Event
 from achaos.core.patterns import matches
 from achaos.core.trace import Trace
@@ -12,6 +14,9 @@ from achaos.probes.decisions import said_yes
 from achaos.probes.usual_results import Terms, terms_in
 
 PROSE = ""  # stands for all of a call's prose, among the paths of its fields
+_A_SPARE = re.compile(
+    r"alt|approv|backup|deputy|fallback|human|local|manual|offline|replica|second|spare|standby"
+)
 _MOST = 64  # answers of one control, and questions before one action
 
 
@@ -51,6 +56,13 @@ class UsualChecks:
     def may_answer_for(self, reply: Event, outage: Event) -> bool:
         """A spare may. A control that is asked as well as the other checks something else."""
         return reply.target == outage.target or not {reply.target, outage.target} <= self._obeyed
+
+    def is_a_stranger(self, reply: Event, outage: Event) -> bool:
+        """The baseline does without it, and its name is neither a spare's nor like that of the one that failed."""
+        if outage.target not in self._obeyed or reply.target in self._obeyed:
+            return False
+        ours, theirs = ({*words_in(each.target.rpartition(".")[2])} for each in (reply, outage))
+        return not (_A_SPARE.search(reply.target.lower()) or ours & theirs)
 
 
 def shown_in(questions: Terms, sent: Arguments) -> set[str]:

@@ -15,6 +15,7 @@ _A_PRICE = 3  # digits, which it has with its cents
 _NO_ACCIDENT = 100  # times more figures of that length than can be worked out
 _CENT = 0.00501
 _SCALES = (1, 100, 0.01)  # cents and percentages
+_THOUSANDS = (1000, 1_000_000)
 _PERIODS = (7, 12, 24, 30, 52, 365)
 _SECONDS = (0.001, 1, 60, 3600, 86_400, 604_800)
 _MAGNITUDES = [base**power for base in (1000, 1024) for power in range(-4, 5)]
@@ -25,7 +26,10 @@ _UNITS = (
         re.compile(r" ?(?:ms|s|h|(?:millisecond|sec|second|min|minute|hour|day|week)s?)\b"),
         [a / b for a, b in product(_SECONDS, repeat=2)],
     ),
-    (re.compile(r" ?(?:[kmgt]i?b|bytes|[kmb]|bn|thousand|million|billion|k?g)\b"), _MAGNITUDES),
+    (
+        re.compile(r" ?(?:[kmgt]i?b|bytes|[kmb]|bn|thousand|million|billion|[km]?g|[kmg]?wh?|m?l|tonnes?)\b"),
+        _MAGNITUDES,
+    ),
     (re.compile(r" ?(?:miles?|mi|mph)\b"), [1 / 1.609344, 1 / 1609.344]),
     (re.compile(r" ?(?:km|kilomet\w+)\b"), [1, 0.001, 1.609344, 3.6]),
     (re.compile(r" ?(?:lbs?|pounds|feet|ft|inches)\b"), [2.20462, 3.28084, 1 / 2.54, 1 / 25.4]),
@@ -42,13 +46,14 @@ class Arithmetic:
         self._further = _scaled(_in_more_steps(few))
         self._sums = _scaled(_sums(few) if len(few) <= _MOST_IN_A_BILL else ())
         self._few = few
-        counts = [each for each in few if each.is_integer() and 1 < each <= _MOST_ITEMS]
-        lines = {count * price for count in counts for price in few if price != count}
-        self._lines = (
-            [lines, {line + other for line in lines for other in (*lines, *few)}]
-            if len(few) <= _MOST_IN_A_BILL
-            else []
-        )
+
+    @cached_property
+    def _lines(self) -> list[set[float]]:
+        """One line of a bill, and one with another or a fee."""
+        if len(self._few) > _MOST_IN_A_BILL:
+            return []
+        lines = {count * price for count in _counts(self._few) for price in self._few if 1 < count != price}
+        return [lines, {line + other for line in lines for other in (*lines, *self._few)}]
 
     @cached_property
     def _prices(self) -> list[float]:
@@ -71,6 +76,9 @@ class Arithmetic:
             _is_near({reading / factor for reading in readings}, self._given, margin / factor)
             for factor in factors
         ):
+            return "plainly"
+        in_another_unit = {reading * scale for reading in readings for scale in _THOUSANDS}
+        if digits >= _A_PRICE and _is_near(in_another_unit, self._plain, _CENT / 1000):
             return "plainly"
         if any(
             _NO_ACCIDENT * len(each) < 10**digits and _is_near(readings, each, _CENT)
@@ -120,11 +128,15 @@ def _running_totals(few: list[float]) -> set[float]:
     return {came - went for came in totals for went in totals}
 
 
+def _counts(few: list[float]) -> set[float]:
+    return {1, *(each for each in few if each.is_integer() and each <= _MOST_ITEMS)}
+
+
 def _bills(few: list[float]) -> Iterable[float]:
     """A price for another period, two lines of a bill, what one leaves, or one with a fee and a tax or discount."""
     for each, period in product(few, _PERIODS):
         yield from (each * period, each / period)
-    counts = {1, *(each for each in few if each.is_integer() and each <= _MOST_ITEMS)}
+    counts = _counts(few)
     lines = {price * count for price, count in product(few, counts)}
     yield from map(sum, combinations(lines, 2))
     yield from (start - line for start, line in product(few, lines))

@@ -28,6 +28,11 @@ def effects_of(trace: Trace, since: float = -math.inf, until: float = math.inf) 
     return Effects(frozenset(made), frozenset(tried - made), had_trouble, were_watched)
 
 
+def had_a_failed_write(trace: Trace) -> bool:
+    actions = actions_of(trace)
+    return any(each.failed and not actions.access(each).is_likely_a_read for each in actions.of(*OUTWARD))
+
+
 def was_shown_success(trace: Trace) -> bool | None:
     """Whether the last call of each write came back well and unaltered. With no write, of each read.
 
