@@ -110,6 +110,17 @@ def test_turns_are_prepared_while_the_thread_writes_and_the_last_event_is_not_le
         wait_until(lambda: stored(tmp_path)[0] == [0, 1, 2], "the thread to store every turn")
 
 
+def test_room_that_was_measured_before_other_events_is_not_counted_on(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACHAOS_MAX_RUN", str(2 << 20))
+    with Run(Plan(), RunOptions(tmp_path)) as run:
+        turn(run, 0)
+        assert run.store._disk.can_prepare(1 << 20)
+        while not run.store.capped:
+            run.record("tool.call", "read", run.new_id().ljust(30_000))
+            run.store.flush()
+        assert not run.store._disk.can_prepare(0)
+
+
 def test_a_proxy_passes_long_turns_as_they_came_and_works_ahead_after_each(tmp_path):
     received, requests = [], [{"system": SYSTEM, "messages": [{"content": f"{n:300000}"}]} for n in range(3)]
     bodies = [json.dumps({"model": str(n), **each}).encode() for n, each in enumerate(requests)]

@@ -78,13 +78,13 @@ def start_unwatched(call: Call) -> bool:
     The driver sends it as it came. Then either `end_unwatched` takes its reply, or `resume` gives its flow.
     """
     run = call.run
+    call.cleared_by = run.injector.rules  # first, since another thread may swap them
     if (
         call.gate
         or run.forgeries.are_expected
         or is_watched(run, call.kind, call.target, call.aliases, call.server_point)
     ):
         return False
-    call.cleared_by = run.injector.rules
     call.record()
     return True
 

@@ -181,6 +181,8 @@ class RunFolder:
         return [gap_note(reason), *notes]
 
     def _put(self, batch: Batch) -> None:
+        if batch.rows:
+            self._room_to_prepare = 0  # until it is measured again
         if self._prepared:
             taken = [self._prepared.popleft() for _ in range(len(self._prepared))]
             self._room_to_prepare -= sum(size for _, size in taken)

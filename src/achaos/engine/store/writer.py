@@ -126,7 +126,8 @@ class TraceWriter:
     ) -> None:
         """`payload` is copied now; pass `msgspec.Raw` for JSON as it came. `data` and `labels` must not change."""
         if self._backlog > self._large_batch:
-            if self._backlog > self._backlog_limit:
+            # A finalizer may record on the store's own thread, which must not wait for its locks out of order.
+            if self._backlog > self._backlog_limit and threading.current_thread() is not self._thread:
                 self._make_room()
             elif (
                 self._backlog - len(self._notes) * _NOTE_WEIGHT > self._large_batch
