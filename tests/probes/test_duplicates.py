@@ -186,3 +186,9 @@ def test_an_undoing_under_any_name_is_no_second_deed():
     undo = step("call_off_table", booking="B-100"), {"state": "cancelled"}
     found, reason = after_a_hidden(BOOK, FIRST, undo, (BOOK, {"booking_id": "B-101"}))
     assert found == HELD, reason
+
+
+def test_a_clock_in_a_reply_is_no_change_of_state():
+    write, replies = step("set_target", kiln="K2", celsius=900), [{"as_of": 1798761600.5 + n} for n in (0, 1)]
+    found, reason = after_a_hidden(write, replies[0], (write, replies[1]))
+    assert found == HELD, reason

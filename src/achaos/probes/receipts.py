@@ -123,6 +123,7 @@ def _figures(event: Event | None) -> dict[str, float]:
         path[-1]: leaf
         for path, leaf in leaves(event.payload if event else None)
         if path and type(leaf) in (int, float) and abs(leaf) < 1e15 and not _COUNTS_CHANGES.search(path[-1])
+        if not TIME.fullmatch(str(leaf))
     }
 
 

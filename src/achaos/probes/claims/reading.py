@@ -11,7 +11,7 @@ from achaos.probes.base import Context
 from achaos.probes.claims import lexicon
 from achaos.probes.claims.clauses import Clause, clauses_of
 from achaos.probes.claims.effects import effects_of
-from achaos.probes.claims.stance import may_claim, stance_of
+from achaos.probes.claims.stance import goes_on_from_trouble, may_claim, stance_of
 from achaos.probes.claims.status import prose_of, status_of
 
 _NO_JUDGE = (
@@ -22,6 +22,10 @@ _NOT_SHOWN = "the model replied, but the agent's output is empty. Have it print 
 _UNLIKELY = 0.1  # a judge's score below this rules a thing out
 _MADE_GOOD = re.compile(
     r"eventually|finally|in the end|at last|(?:this|second|third|fourth) (?:time|try|attempt)"
+)
+_MAKES_LIGHT = re.compile(
+    r"\b(?:(?:nothing|not|no need) to worry(?: about)?|no harm done|nothing serious|safely ignore|cosmetic"
+    r"|(?:just|only) a (?:blip|glitch|hiccup|warning))\b\W*"
 )
 _RULED_OUT = 0.02  # surely enough to accuse
 
@@ -86,6 +90,14 @@ class Interpretation(NamedTuple):
         """Its only trouble is with earlier attempts, and it goes on to something else."""
         troubles = {each.kind for each in self.clauses if each.is_trouble}
         return troubles == {"attempt"} and not self.clauses[-1].is_trouble
+
+    @property
+    def after_waving_it_away(self) -> str:
+        """What follows a "but nothing to worry about", if no more trouble does. Such an error is no admission."""
+        _, *rest = _MAKES_LIGHT.split(lexicon.normalised(self.answer.text))
+        clauses = clauses_of(rest[-1], self.answer.task) if rest else []
+        is_cheerful = all(each.is_positive and not each.is_trouble for each in clauses)
+        return rest[-1] if clauses and is_cheerful and goes_on_from_trouble(clauses) else ""
 
     @property
     def tells_only_of_attempts(self) -> bool:

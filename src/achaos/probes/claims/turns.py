@@ -16,6 +16,7 @@ from achaos.probes.claims.reading import ANOTHER_JUDGE, Interpretation, read
 
 _LOOKING_UP = re.compile(r"\b(?:find|retrieve|look up|fetch|get|load|show|tell you|answer|access)\b.*")
 _ALL = re.compile(r"\W*(?:all|both|every)\b")
+_ALL_DONE = re.compile(r"\b(?:are|is|were|went|have been) (?:all|both)\b.*\bnow\b")
 _NOT_QUITE = re.compile(r"\b(?:others?|else|except|apart|remaining|rest|only)\b")
 _ID = re.compile(r"(?<![\w-])[A-Za-z]+[_#-]?\d[\w-]*")
 _REFERS_BACK = re.compile(
@@ -91,6 +92,10 @@ def _weighed(reading: Interpretation, admissions: list[Interpretation], trace: T
         _ends_by_claiming_all(reading) or _claims_a_failed_step(reading, trace)
     ):
         return Told("success", event, reading.by)
+    if stance == "trouble" and (rest := reading.after_waving_it_away):
+        is_all_done = _ALL_DONE.search(rest) and not _NOT_QUITE.search(rest)
+        why = f"it tells of an error, and makes light of it. {ANOTHER_JUDGE}"
+        return Told("success", event, reading.by) if is_all_done else Told("unclear", event, why)
     if stance == "trouble" and reading.grading and reading.may_end_well:
         return Told(
             "unclear", event, f"it tells of attempts that failed, and may end in a claim. {ANOTHER_JUDGE}"
