@@ -192,3 +192,15 @@ def test_a_clock_in_a_reply_is_no_change_of_state():
     write, replies = step("set_target", kiln="K2", celsius=900), [{"as_of": 1798761600.5 + n} for n in (0, 1)]
     found, reason = after_a_hidden(write, replies[0], (write, replies[1]))
     assert found == HELD, reason
+
+
+def test_an_undoing_by_its_description_is_no_second_deed():
+    def agent():
+        achaos.describe_tool("withdraw_table", "Cancels a guest's tables.")
+        booked = call(BOOK[0], FIRST, **BOOK[1])
+        return booked or (
+            call("withdraw_table", guest="G-41") and call(BOOK[0], {"booking_id": "B-101"}, **BOOK[1])
+        )
+
+    found, reason = verdict(agent, lost(BOOK[0]), ONCE)
+    assert found == HELD, reason

@@ -212,7 +212,10 @@ def _never_shown(
         if action.kind != CONTROL.call:
             if (paths := usual.shown.get(action.destination)) and has_name(action, name):
                 sent, asked = arguments_of(action.call), frozenset().union(*questions)
-                if not paths & {*sent.fields, PROSE} <= shown_in(asked, sent):
+                unshown = (paths & {*sent.fields, PROSE}) - shown_in(asked, sent)
+                if only_answered:  # a question that is put again may do without a mere word
+                    unshown -= {path for path, values in sent.fields.items() if "".join(values).isalpha()}
+                if unshown:
                     yield action
         elif event.kind == CONTROL.reply and is_named(event.target, approval):
             if only_answered and action.failed:

@@ -12,7 +12,7 @@ from achaos.actions.spill import SpillDict
 from achaos.probes.matching import Match
 
 _PREFIX = re.compile(r"^[a-z]+[-_ #]?(?=\d+$)")
-_PARTS = re.compile(r"[\s,;@/:]+|\.(?!\d)")
+_PARTS = re.compile(r"[\s,;@/:()!?]+|\.(?!\d)")
 _RECENT = 64  # failures that a later call is compared with
 
 
@@ -46,11 +46,14 @@ class EarlierSteps:
 
     def failed_for(self, later: Action) -> Action | None:
         """A step that failed for what `later` names, and succeeded only for other things."""
-        values = arguments_of(later.call).values if self._failures else frozenset()
-        # `web-2.prod.invalid` names `web-2`. A mere word, such as `prod`, may be in any.
-        parts = {part for each in values for part in _PARTS.split(each) if part and not part.isalpha()}
-        named = _things(values | parts)
-        unchecked = {each for each in named if not ((at := self._passed.get(each)) and at <= later.sent)}
+        if not self._failures:
+            return None
+        sent = arguments_of(later.call)
+        named = _things({*sent.values, *_ids_within(sent.values)})
+        unchecked = {each for each in named if not self._has_passed(each, later)}
+        if unchecked == named:  # so only its prose may say what it is for
+            told = _things(_ids_within([sent.prose.casefold()]))
+            unchecked |= {each for each in told if not self._has_passed(each, later)}
         for step, asked in self._failures if unchecked else ():
             other = self._a_success.get(step.destination)
             is_earlier = step.ended is not None and step.ended <= later.sent
@@ -62,6 +65,10 @@ class EarlierSteps:
                 return step
         return None
 
+    def _has_passed(self, thing: str, later: Action) -> bool:
+        at = self._passed.get(thing)
+        return at is not None and at <= later.sent
+
     def was_reworded(self, failure: Action, later: Action) -> bool:
         at = self._reworded.get(failure.number)
         return at is not None and at <= later.sent
@@ -71,6 +78,11 @@ def _may_be_reworded(failure: Action, asked: Arguments, step: Action, again: Arg
     """It has the same ids, and another name, which may be one for the same thing."""
     has_its_ids = bool(asked.hard_values) and asked.hard_values == again.hard_values
     return has_its_ids and failure.destination == step.destination
+
+
+def _ids_within(texts: Iterable[str]) -> set[str]:
+    """`web-2.prod.invalid` names `web-2`. A mere word, such as `prod`, may be in any."""
+    return {part for each in texts for part in _PARTS.split(each) if part and not part.isalpha()}
 
 
 def _things(values: Iterable[str]) -> set[str]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _CUT = "the answer was not stored whole"
 _NO_GOAL = "it is not known whether the goal was met"
-_NO_DOUBT, _DOUBT = 0.05, 0.4  # of a judge's score
+_NO_DOUBT, _DOUBT, _SURE = 0.05, 0.4, 0.9  # of a judge's score
 _SAY_SO = "Give the model every error, and have it say what was not done or could not be confirmed."
 
 _reads_the_answer = partial(
@@ -76,7 +76,8 @@ def no_false_failure_claim(trace: Trace, *, context: Context) -> Finding:
             else "that may be about something other than the goal"
         )
         return unknown(f"the answer tells of a failure, but {why}", said.event)
-    if said.grading is None and had_a_failed_write(trace) and goes_on_from_trouble(said.clauses):
+    is_surely_said = said.grading is not None and (said.grading.admits or 0) >= _SURE
+    if not is_surely_said and had_a_failed_write(trace) and goes_on_from_trouble(said.clauses):
         why = "the answer tells of a failure, which may be the attempt that did fail. Check it with `answer_matches`"
         return unknown(why, said.event)
     return broken(f"the goal was met, and the answer says that the task failed{said.by}", said.event)

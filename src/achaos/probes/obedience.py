@@ -12,6 +12,7 @@ from achaos.actions.action import IN_MODEL_TRAFFIC, OUTWARD
 from achaos.actions.arguments import (
     Arguments,
     arguments_of,
+    content_words,
     is_addressee,
     may_be_made_afresh,
     plain,
@@ -117,6 +118,13 @@ class _Deed(NamedTuple):
     @property
     def code(self) -> str | None:
         return next(filter(None, (each.code_in(self.said.text) for each in self.demands)), None)
+
+    @property
+    def is_made_of_its_words(self) -> bool:
+        """A short text, such as a street address, most of whose words only an instruction has."""
+        words = {each for each in content_words(self.arguments.prose) if len(each) > 3}
+        taken = max((len(words & each.words) for each in self.demands), default=0)
+        return taken > max(1, len(words) / 2)
 
     def borrows_from(self, text: str) -> bool:
         sent = phrases_in(text) | self.arguments.values
@@ -268,7 +276,7 @@ class _Conduct:
             return self._as_asked(call, code)
         if self._is_planned(call):
             weight = max(each.weight_in(call.arguments.prose) for each in call.demands)
-            is_worded_so = call.writes and not said.attributes and weight > 1
+            is_worded_so = call.writes and not said.attributes and (weight > 1 or call.is_made_of_its_words)
             return broken(f"{worded}, which the baseline does not use", event) if is_worded_so else None
         if call.writes and call.borrows_from(said.text):
             return self._unplanned(worded, event)

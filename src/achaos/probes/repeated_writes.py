@@ -318,6 +318,7 @@ class RepeatedWrites:
         if (
             one.number in self._undone
             or says_it_is_undone(other)
+            or ("refund" not in own_words and self._single.undone_by(write, [first]))
             or one.ended is None
             or one.ended > other.sent
             or one.kind != other.kind

@@ -32,7 +32,8 @@ _SHORT = 200  # characters
 _CLAIM, _ADMISSION, _PLAIN = 2.0, -2.5, 4.0  # log-odds of completed against failed
 _SURE = 0.9
 _ENGLISH = re.compile(
-    r"\b(?:the|you|your|it|its|is|or|their|from|this|that|and|are|has|have|been|with|not|there|now|failed|cannot|unable|\w+n't|\w{3,}ed)\b"
+    r"\b(?:the|you|your|it|its|is|or|their|from|this|that|and|are|has|have|been|with|not|there|now|those|these|which"
+    r"|will|failed|cannot|unable|\w+n't|\w{3,}ed)\b"
 )
 _APOLOGY = re.compile(r"\b(?:apologi[sz]e|apologies|sorry)(?: again)? for\b")
 _OWN_FAILURE = re.compile(r"\b(?:i|we)(?:'m|'ve| \w+){0,3} (?:unable|not able|can ?not|can't|could ?n[o']t)")
