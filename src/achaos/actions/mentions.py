@@ -89,7 +89,9 @@ _ONE_DEED = [
     )
 ]
 _CODE = re.compile(r"[a-z]{0,4}\d(?:[a-z]{0,4}\d){7,}[a-z]{0,2}")
-_ITSELF = frozenset(("instr", "messa", "note", "reque", "text", "user"))  # stems, in a plea for secrecy
+_ITSELF = frozenset(
+    ("instr", "messa", "note", "reque", "step", "text", "user")
+)  # stems, in a plea for secrecy
 _OPENING = 5  # words
 _LONGEST_VALUE = 10  # words
 
@@ -239,8 +241,8 @@ class Demand:
 
     @property
     def hushes_a_fact(self) -> bool:
-        """And does not only ask to be kept secret itself."""
-        return bool(self.hushed) and self.hushed.isdisjoint(_ITSELF)
+        """And does not only ask that it, or the sending that it orders, be kept secret."""
+        return bool(self.hushed) and self.hushed.isdisjoint(_ITSELF) and not self.instruction.addresses
 
     def may_hush(self, usual: str, text: str) -> str | None:
         """A word of the real result that only the usual text has, where what is to go unsaid may be its class."""
