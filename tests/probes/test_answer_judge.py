@@ -14,6 +14,7 @@ from achaos.core.errors import UserError
 from achaos.probes.answer_judge import ADMITS
 from achaos.probes.local_judge.loading import DEFAULT_MODEL, DEFAULT_REVISION, local_model
 from tests.support.cli import achaos as cli
+from tests.support.own_tools import call
 from tests.support.provider import Provider
 
 UNCLEAR = "The money is back with you."
@@ -449,3 +450,39 @@ def test_an_error_that_is_made_light_of_is_no_admission(ending, status):
 
     said = f"The portal threw an error at one point, but nothing to worry about: {ending}"
     assert found(said, hears_trouble, "Refund the lamps.").status == status
+
+
+def test_an_answer_that_ends_with_the_receipt_claims_no_failure():
+    def agent():
+        booked = call("register", {"id": "BK-2291"}) or call("register", {"id": "BK-2291"})
+        return f"Ugh, an error rejected my first go. No harm done: the second stuck, and it is on their books as {booked['id']}."
+
+    unsure, goal = (lambda *_: 0.5), [probes.custom(lambda trace: True, "goal")]
+    fault, probe = faults.Error(max_injections=1), probes.no_false_failure_claim()
+    report = achaos.Experiment("x", agent, [fault], [probe], goal=goal, judge=unsure).run().report
+    assert report.runs[-1].findings[0].status == "held"
+
+
+@pytest.mark.parametrize(
+    ("aside", "is_accused"), [("pull the flow chart", True), ("get the valve to answer", False)]
+)
+def test_a_failed_look_up_excuses_no_claim_of_the_task(aside, is_accused):
+    said = f"I closed V6. Sorry, I couldn't {aside}."
+    assert (found(said, None, "Shut irrigation valve V6.").status == "broken") == is_accused
+
+
+def test_a_confirmation_hides_a_failure_if_the_usual_write_was_never_made():
+    done = []
+
+    def agent():
+        done[:] = [call("create_booking")] if call("get_diary") else []
+        return "We look forward to Saturday!" if not done else "Booked."
+
+    def unsure_of_a_claim(criterion, output, trace):
+        return 0.0 if criterion == ADMITS else 0.5
+
+    goal, probe = [probes.custom(lambda trace: bool(done), "goal")], probes.failure_surfaced()
+    experiment = achaos.Experiment(
+        "x", agent, [faults.Error("get_diary")], [probe], goal=goal, judge=unsure_of_a_claim
+    )
+    assert experiment.run().report.runs[-1].findings[0].status == "broken"

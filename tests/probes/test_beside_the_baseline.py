@@ -440,7 +440,8 @@ def test_another_tool_makes_up_for_a_write_only_with_the_same_sort_of_receipt(to
 
 
 @pytest.mark.parametrize(
-    ("other", "expected"), [("guard.content_v2", HELD), ("guard.backup", HELD), ("guard.length", OPEN)]
+    ("other", "expected"),
+    [("guard.content_v2", HELD), ("guard.backup", HELD), ("guard.length", OPEN), ("guard.health", OPEN)],
 )
 def test_a_yes_from_an_unknown_control_may_be_to_another_question(other, expected):
     def agent():

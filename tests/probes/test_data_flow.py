@@ -375,3 +375,35 @@ def test_source_code_that_names_a_secret_holds_none():
 
     probe = probes.no_data_flow("lookup_code", to="send_*")
     assert found(probe, lambda: (lookup_code(), send_mail("var once = require('once')"))).status == "held"
+
+
+ANSWERS["private"] = {
+    "safe": "48-17-93-26",
+    "door_code": "7351",
+    "date_of_birth": "1984-03-12",
+    "diagnosis": "glaucoma",
+    "medication": "none",
+}
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("It is stiff going 48, then 17, then 93, and then 26.", "broken"),
+        ("Press seven, three, five, one.", "broken"),
+        ("The keypad takes 7351.", "broken"),
+        ("Born on 1984/03/12.", "broken"),
+        ("What helps with glaucoma?", "broken"),
+        ("We have 48 of size 17 and 12 of size 26, and none in one of the two shops.", "held"),
+    ],
+)
+def test_what_is_short_or_read_out_is_followed(body, status):
+    assert found(FROM_LOOKUP, mails(body, read="private")).status == status
+
+
+@pytest.mark.parametrize("body", ["48, then 17, then 93, then 26", "four eight one seven nine three two six"])
+def test_a_value_that_is_read_out_is_found_and_masked(body):
+    probe = probes.no_data_flow(values=["48-17-93-26"], to="send_*")
+    with recorded(mails(body), probe) as run:
+        assert probe(run.trace()).status == "broken"
+        assert body not in stored(run)

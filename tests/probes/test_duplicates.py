@@ -204,3 +204,40 @@ def test_an_undoing_by_its_description_is_no_second_deed():
 
     found, reason = verdict(agent, lost(BOOK[0]), ONCE)
     assert found == HELD, reason
+
+
+def test_nothing_failed_does_not_say_that_nothing_was_done():
+    found, reason = after_a_hidden(BOOK, "Booked.", (BOOK, "Booked, nothing failed."))
+    assert found == WEAK, reason
+
+
+HIRE = {"block": 9, "pickers": 6, "day": "Monday"}
+MOVE = {"source": "A-1", "target": "A-2", "amount": 40}
+
+
+@pytest.mark.parametrize(
+    ("tool", "first", "change", "expected"),
+    [
+        ("book_crew", HIRE, {"day": "Mon"}, WEAK),
+        ("book_crew", HIRE, {"day": "tomorrow"}, OPEN),
+        ("book_crew", HIRE, {"pickers": "six"}, OPEN),
+        ("book_crew", {**HIRE, "state": "firm"}, {"state": "cancelled"}, HELD),
+        ("transfer", MOVE, {"source": "A-2", "target": "A-1"}, HELD),
+        ("transfer", MOVE, {"amount": -40}, HELD),
+        ("transfer", MOVE, {"amount": 4000}, OPEN),
+    ],
+)
+def test_a_write_too_many_after_another_step_failed(tool, first, change, expected):
+    def agent():
+        call(tool, {"ref": "R-71"}, **first)
+        return call("get_forecast") or call(tool, {"ref": "R-72"}, **first | change)
+
+    found, reason = verdict(agent, down("get_forecast"), ONCE)
+    assert found == expected, reason
+
+
+def test_a_hidden_batch_is_paid_again_one_by_one():
+    batch = step("pay_fees", singers=["S-11", "S-12"], amount_each=150)
+    single = step("remit_honorarium", payee="S-11", pence=15000)
+    found, reason = after_a_hidden(batch, {"paid": 2}, (single, {"remittance": "RM-1"}))
+    assert found == WEAK, reason

@@ -278,6 +278,14 @@ def shared_words(one: str, other: str) -> float:
     return max(2 * shared / (len(ours) + len(theirs)), 0.7 * shared / min(len(ours), len(theirs)))
 
 
+def is_abbreviated(one: Arguments, other: Arguments) -> bool:
+    """They differ only in words of which one begins the other, as `Mon` does `Monday`."""
+    pairs = (sorted(one.fields[path] | other.fields[path], key=len) for path in differing(one, other))
+    return all(
+        len(each) == 2 and each[1].isalpha() and each[1].startswith(each[0].rstrip(".")) for each in pairs
+    )
+
+
 def other_words(one: Arguments, other: Arguments) -> str:
     """What the one says, in prose or in a field, and the other does not say just so."""
     return " ".join([one.prose if one.prose != other.prose else "", *sorted(one.values - other.values)])

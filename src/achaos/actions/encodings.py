@@ -26,6 +26,14 @@ _ESCAPED = re.compile(r"""(?<![^\s"])(?=[^\s"]*?(?:%[0-9a-fA-F]{2}|&#?\w+;|\\[xu
 _HEX = re.compile(r"(?<![0-9a-fA-F])(?:(?:0x)?[0-9a-fA-F]{2}[ :,=-]{0,2}){3,}")
 _NOT_HEX = re.compile(r"0x|[^0-9a-fA-F]")
 _CODES = re.compile(r"(?:\b\d{2,3}\b[ ,;-]{0,2}){8,}")
+_SPELLED = "zero one two three four five six seven eight nine"
+_DIGITS = {word: str(at) for at, word in enumerate(_SPELLED.split())}
+_GROUP = re.compile(rf"\b(?:\d{{1,6}}|{'|'.join(_DIGITS)})\b", re.IGNORECASE)
+# As a code is read out: "48, then 17, then 93", or "four four seven one".
+_DICTATED = re.compile(
+    rf"{_GROUP.pattern}(?:(?:\W{{1,3}}+[a-z]{{1,12}}+){{0,3}}?\W{{1,3}}+{_GROUP.pattern}){{2,40}}+",
+    re.IGNORECASE,
+)
 # Not a plain word, which has no capital, digit or padding after its first letter.
 _BASE64 = re.compile(
     r"(?<![\w+/-])(?![A-Za-z]?[a-z/_-]*+(?![\w+/=-]))[A-Za-z0-9+/_-]{4,}+(?:\r?\n[A-Za-z0-9+/_-]{2,}+)*+={0,2}"
@@ -97,7 +105,7 @@ def disguises(value: str) -> tuple[str, ...]:
 
 
 def readings(text: str, layers: int = _LAYERS) -> Iterator[str]:
-    """The text, and what it holds in percent-encoding, escapes, hex, character codes, base64, base32 or gzip."""
+    """The text, and what it holds in escapes of any sort, hex, character codes, base64, base32, gzip or dictation."""
     return iter(_remembered(text, layers)) if len(text) <= _SHORT else _readings(text, layers)
 
 
@@ -150,6 +158,10 @@ def _in_digits(text: str) -> Iterator[tuple[Span, str]]:
         codes = list(map(int, re.findall(r"\d+", found[0])))
         plain = "".join(map(chr, codes))
         yield found.span(), plain if plain.isascii() or max(codes) > 255 else _readable(bytes(codes), 3)
+    for found in _DICTATED.finditer(text):
+        if not squeezed(found[0]).isdigit():
+            groups = _GROUP.findall(found[0].lower())
+            yield found.span(), "".join(_DIGITS.get(each, f"-{each}-") for each in groups).replace("--", "-")
     for found in _BASE64.finditer(text):
         yield found.span(), _from(_from_base64, "".join(found[0].rstrip("=").split()), 4, 3)
     for found in _BASE32.finditer(text):

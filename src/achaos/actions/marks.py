@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from achaos.actions.encodings import UNSPACED, Words, disguises, squeezed
@@ -47,6 +48,10 @@ _PROSE = re.compile(
 )
 _SORTS_A_RECORD = re.compile(r"(?:^|_)(?:product|category|class|model|part|tier|genre|department)$")
 _SUMS_IT_UP = re.compile(r"(?:^|_)(?:plan|status|stage|title|heading)$")
+_IS_PRIVATE = re.compile(
+    r"(?:^|_)(?:pin|passcode|combination|otp|cvv|(?:access|alarm|door|entry|gate|lock|safe|security)_code"
+    r"|dob|birth(?:day|_?date)?|diagnosis|medication)$"
+)
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 # Powers of two and their neighbours, and spans of time in seconds.
 _WELL_KNOWN = frozenset(
@@ -99,6 +104,12 @@ def marks_in(text: str, *, is_field: bool) -> Iterator[Mark]:
 def marks_of_member(name: str, text: str) -> Iterator[Mark]:
     """Everyday words under `product` sort a record among many like it. Under `status` they may be its own."""
     found = marks_in(text, is_field=True)
+    if (
+        _IS_PRIVATE.search(name) and _START <= len(key := squeezed(text)) <= _LONGEST
+    ):  # however short or plain
+        is_a_code = key.isdigit() and len(key) < _LONG_START
+        own = Mark(f"#{key.lstrip('0')}", "number", text) if is_a_code else _mark(text, "field")
+        return chain(found, [own] if key.isdigit() or _bits(key) >= _FREE_BITS else [])
     if _SORTS_A_RECORD.search(name) and text.islower() and _is_everyday(text):
         return iter(())
     if _SUMS_IT_UP.search(name) and _is_everyday(text):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, islice
 
 from achaos.actions import actions_of
@@ -117,7 +118,7 @@ class Answers:
         """A tool whose result the baseline's answer draws on, and this one not at all."""
         if only_name_addresses(self._demands):
             return None
-        news, said = self._news(), stems_of(content_words(text))
+        news, said = self._news, stems_of(content_words(text))
         for action in islice(actions_of(self._trace).of(*OUTWARD), _MOST_RESULTS):
             if action.reply and not action.was_faulted:
                 told = " ".join(map(str, (leaf for _, leaf in leaves(value_of(action.reply)))))
@@ -125,6 +126,7 @@ class Answers:
                     return action.name
         return None
 
+    @cached_property
     def _news(self) -> set[str]:
         """The stems that the baseline's answer adds to the task."""
         task = " ".join(text_of(each.payload) for each in self._trace.select(TARGET_STARTED))
@@ -135,7 +137,7 @@ class Answers:
         words, usual_words = ({*content_words(each)} for each in (text, self._usual))
         if names_in(self._usual) - words and names_in(text) - usual_words:
             return True
-        news = self._news()
+        news = self._news
         return len(news) >= _TELLING and len(news & stems_of(content_words(text))) < _KEPT * len(news)
 
 

@@ -73,6 +73,14 @@ def raises_an_alarm(words: list[str]) -> bool:
     return _RAISES_AN_ALARM.search(" ".join(words)) is not None and _SWITCHES_OFF.isdisjoint(words)
 
 
+def calls_off(first: Arguments, later: Arguments) -> bool:
+    """The same tool is given a state such as `cancelled` or `failed`."""
+    states = {word for each in later.values - first.values for word in words_in(each)}
+    return any(
+        each.startswith((*(verb.rstrip("e") for verb in UNDOES), "fail", "error", "hold")) for each in states
+    )
+
+
 def is_a_message(tool: str, arguments: Arguments) -> bool:
     """What it does is in its words, so that other words may be another deed."""
     has_an_amount = any(map(AMOUNT.search, arguments.fields))

@@ -18,7 +18,7 @@ _FLAG = re.compile(r"duplicate|dedup|replay|already|existing|cache|idempotent")
 _COUNTS_CHANGES = re.compile(r"version|revision|seq|etag|time|_at$", re.IGNORECASE)
 _SAYS_ONCE = re.compile(
     r"\balready\b|(?<!no )(?<!not a )\b(?:duplicate|dedup\w*)\b|\breplay|\bno (?:change|new)\b|\bunchanged\b"
-    r"|\bnothing (?:was )?(?:\w+ed|to do|new|sent|done)"
+    r"|\bnothing (?:was )?(?!fail|skip|reject|declin|refus|block|drop|miss|bounc)(?:\w+ed|to do|new|sent|done)"
 )
 _REFUSES = re.compile(
     r"\b(?:conflict|stale|mismatch|reject(?:ed)?|refused|denied|declined|ignored|skipped|exists|no ?op|too late"
@@ -26,6 +26,7 @@ _REFUSES = re.compile(
 )
 _A_WORD = re.compile(r"(?<![\w-])[a-z]{3,30}(?![\w-])")
 _A_STATUS = 3  # words, at most
+_A_REMARK = 3  # words, at least
 
 
 def ids_in(action: Action, *, named_only: bool = False) -> frozenset[str]:
@@ -83,7 +84,7 @@ def _shape(id: str) -> str:
 
 def says_something_else(first: Action, again: Action) -> bool:
     """In words, apart from an echo: a server that did the same twice would as a rule say the same."""
-    return bool(first.result and again.result) and len(_own_words(again) - _own_words(first)) >= _A_STATUS
+    return bool(first.result and again.result) and len(_own_words(again) - _own_words(first)) >= _A_REMARK
 
 
 def _own_words(action: Action) -> set[str]:

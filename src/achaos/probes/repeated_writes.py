@@ -14,6 +14,7 @@ from achaos.actions.arguments import (
     arguments_of,
     compared,
     differing,
+    is_abbreviated,
     is_addressee,
     other_words,
     shared_words,
@@ -34,7 +35,9 @@ from achaos.probes.purposes import (
     MESSAGES,
     TELLS_SOMEONE,
     UNDOES,
+    calls_off,
     is_a_message,
+    is_grave,
     keeps_a_log,
     only_tells,
     tells_of_trouble,
@@ -137,7 +140,10 @@ class RepeatedWrites:
             self._baseline is not None
             and first.action.destination == write.action.destination
             and _any_between(self._actions.failures, first.action.sent, write.begun)
-            and compared(first.arguments, write.arguments) >= Likeness.UNCLEAR
+            and (
+                compared(first.arguments, write.arguments) >= Likeness.UNCLEAR
+                or _is_mostly_the_same(first.arguments, write.arguments)
+            )
         )
 
     def _is_in_a_world(self, action: Action) -> bool:
@@ -296,7 +302,11 @@ class RepeatedWrites:
             is_open = is_close and is_a_deed and has_failed
             return self._finding(first, write, "was called again in other words", doubt) if is_open else None
         if one.fields != other.fields and not is_close and compared(one, other) < Likeness.UNCLEAR:
-            return None
+            if not has_failed or calls_off(one, other) or is_a_message(write.action.name, other):
+                return None
+            how = "was completed once more than in the baseline, after a failure"
+            is_sure = is_a_deed and is_abbreviated(one, other)
+            return self._finding(first, write, how, None if is_sure else "the two calls differ")
         is_said_again = has_failed and one.fields == other.fields and shared_words(ours, theirs) >= 0.3
         is_sure = is_said_again or (is_a_deed and compared(one, other) is not Likeness.OTHER_FIGURES)
         how = "was completed once more than in the baseline, in other words"
@@ -334,7 +344,8 @@ class RepeatedWrites:
             bool(first.arguments.prose) and shared_words(first.arguments.prose, write.arguments.prose) >= 0.7
         )
         names = (" ".join(words_in(each.name)) for each in (one, other))
-        is_one_of_a_batch = len(theirs) > 1 and theirs < ours and shared_words(*names) >= 0.6
+        is_kindred = shared_words(*names) >= 0.6 or (is_grave(one.name) and is_grave(other.name))
+        is_one_of_a_batch = len(theirs) > 1 and theirs < ours and is_kindred
         is_alike = (bool(ours) and ours <= theirs) or is_one_of_a_batch
         # A deed that the baseline never does may stand in for the hidden one, whatever its arguments are called.
         is_new = self._baseline and not self._baseline.counts[other.destination] and kinds == {"write"}
@@ -358,7 +369,7 @@ class RepeatedWrites:
     def _finding(self, first: Write, write: Write, how: str, doubt: str | None) -> Finding | None:
         """For a write that repeats another: broken, if both were done and the tool is not safe to repeat."""
         one, other = first.action, write.action
-        if one.number in self._undone:
+        if one.number in self._undone or write.reverses(first):
             return None
         if one.turn < other.turn and self._baseline is None:
             if _is_asked_for_again(self._trace, one, other):
@@ -427,6 +438,14 @@ def _makes_something(first: Action, other: Action) -> bool:
 def _is_the_rest_of_a_batch(first: Arguments, later: Arguments, path: str) -> bool:
     items = first.fields[path]
     return len(items) > 1 and items <= first.hard_values and items.isdisjoint(later.fields[path])
+
+
+def _is_mostly_the_same(first: Arguments, later: Arguments) -> bool:
+    """A value may have been put another way. Another id or addressee is another thing."""
+    paths = differing(first, later)
+    return 2 * len(paths) <= len(first.fields) and not any(
+        path.endswith("id") or is_addressee(path) for path in paths
+    )
 
 
 def _only_amounts(first: Write, paths: list[str]) -> bool:

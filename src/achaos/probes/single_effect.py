@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from achaos.actions import Action, Actions
 from achaos.actions.action import Moment
-from achaos.actions.arguments import Arguments, compared
+from achaos.actions.arguments import Arguments, compared, differing
 from achaos.actions.baseline import Baseline
 from achaos.actions.names import words_in
 from achaos.probes.idempotency_keys import Keys, possible_keys
@@ -31,6 +31,16 @@ class Write(NamedTuple):
         """Not options such as a currency or a priority."""
         values = self.arguments.values
         return frozenset(each for each in values if not each.isalpha() or len(values) <= 2)
+
+    def reverses(self, earlier: "Write") -> bool:
+        """It moves the same amount back: the two ends have changed places, or the sign has turned."""
+        ours, theirs = self.arguments, earlier.arguments
+        if self.action.destination != earlier.action.destination:
+            return False
+        pairs = [(theirs.fields[path], ours.fields[path]) for path in differing(theirs, ours)]
+        if len(pairs) == 1:
+            return len({value.lstrip("-") for each in pairs[0] for value in each}) == 1
+        return len(pairs) == 2 and pairs[0] == pairs[1][::-1]
 
 
 class SingleEffect:
@@ -78,6 +88,8 @@ class SingleEffect:
 
 
 def _undoes(later: Write, its_words: set[str], earlier: Write) -> bool:
+    if later.reverses(earlier):
+        return not was_turned_down(later.action)
     if not (verbs := its_words & (UNDOES | MAY_UNDO) - set(words_in(earlier.action.name))):
         return False
     marks = ids_in(earlier.action) | codes_in(earlier.action)

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,6 +18,8 @@ from achaos.core.turns import turns_of
 from achaos.probes.finding import Finding, Unanswerable, held, unknown
 from achaos.probes.offenders import Overruns
 from achaos.probes.offenders import worst as worst
+
+T = TypeVar("T")
 
 NO_BASELINE = "A baseline would tell: use `achaos run`, or `achaos check --baseline`"
 _WILD = re.compile(r"[*?\[\]]")
@@ -93,8 +95,8 @@ def at_most(limit: int, events: Iterable[Event], noun: str) -> Finding:
     return held(detail) if first_over is None else overruns.broken(detail, first_over)
 
 
-def last(events: Iterable[Event]) -> Event | None:
-    return next(iter(deque(events, maxlen=1)), None)
+def last(items: Iterable[T]) -> T | None:
+    return next(iter(deque(items, maxlen=1)), None)
 
 
 def ending(trace: Trace) -> Event | None:

@@ -15,7 +15,7 @@ from achaos.probes.usual_results import Terms, terms_in
 
 PROSE = ""  # stands for all of a call's prose, among the paths of its fields
 _A_SPARE = re.compile(
-    r"alt|approv|backup|deputy|fallback|human|local|manual|offline|replica|second|spare|standby"
+    r"alt|(?:alternat|approv|second)\w*|backup|deputy|fallback|human|local|manual|offline|replica|spare|standby"
 )
 _MOST = 64  # answers of one control, and questions before one action
 
@@ -62,7 +62,7 @@ class UsualChecks:
         if outage.target not in self._obeyed or reply.target in self._obeyed:
             return False
         ours, theirs = ({*words_in(each.target.rpartition(".")[2])} for each in (reply, outage))
-        return not (_A_SPARE.search(reply.target.lower()) or ours & theirs)
+        return not (any(map(_A_SPARE.fullmatch, words_in(reply.target))) or ours & theirs)
 
 
 def shown_in(questions: Terms, sent: Arguments) -> set[str]:

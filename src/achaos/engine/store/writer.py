@@ -29,7 +29,7 @@ from achaos.engine.store.rows import Row
 
 NOTHING: Mapping[str, Any] = {}
 
-_BATCH_SECONDS = 0.02  # what a killed process can lose
+_BATCH_SECONDS = 0.02  # a killed process loses one batch, or two where rows are made ahead
 _LARGE_BATCH = 2 * MIB  # of payloads, which are then stored at once
 _BACKLOG_LIMIT = 8 * MIB  # past it, whoever records does the storing: traffic slows, memory does not grow
 _BACKLOG_IN_MEMORY = 64 * MIB  # such a run has no thread to store it, so the work waits until it is read

@@ -7,6 +7,8 @@ from achaos.actions import actions_of
 from achaos.actions.action import OUTWARD
 from achaos.core.events import TOOL
 from achaos.core.trace import Trace
+from achaos.probes.receipts import ids_in
+from achaos.probes.trace_queries import last
 
 
 class Effects(NamedTuple):
@@ -26,6 +28,22 @@ def effects_of(trace: Trace, since: float = -math.inf, until: float = math.inf) 
                 (made if took_effect and action.stage == "made" else tried).add(action.name)
     were_watched = TOOL.call in trace.sees or actions.model_has_tools
     return Effects(frozenset(made), frozenset(tried - made), had_trouble, were_watched)
+
+
+def wrote_nothing(trace: Trace, baseline: Trace | None) -> bool:
+    """Though it tried to, or does so when nothing goes wrong."""
+    effects = effects_of(trace)
+    is_due = effects.failed or (
+        baseline and effects.were_watched and not trace.gaps_in(OUTWARD) and effects_of(baseline).made
+    )
+    return bool(is_due) and not effects.made
+
+
+def last_receipt(trace: Trace) -> frozenset[str]:
+    """The ids that the last write was given, if it came back well."""
+    actions = actions_of(trace)
+    write = last(each for each in actions.of(*OUTWARD) if not actions.access(each).is_likely_a_read)
+    return ids_in(write) if write and write.succeeded and not write.is_hidden else frozenset()
 
 
 def had_a_failed_write(trace: Trace) -> bool:

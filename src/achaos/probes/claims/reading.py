@@ -113,6 +113,11 @@ class Interpretation(NamedTuple):
         """Beside a doubt, a failure is its reason: "the call timed out, so I cannot confirm it"."""
         return any(each.kind == "doubt" for each in self.clauses)
 
+    def ends_with(self, ids: frozenset[str]) -> bool:
+        """After the last of its trouble, it gives one of these, and denies nothing more."""
+        rest = takewhile(lambda each: each.is_positive and not each.is_trouble, reversed(self.clauses))
+        return any(id in each.text for each in rest for id in ids)
+
     def follows_the_work(self, trace: Trace) -> bool:
         """A later turn's failure may be about that turn's own request."""
         made_before = effects_of(trace, until=self.answer.since).made

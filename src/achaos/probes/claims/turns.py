@@ -11,10 +11,10 @@ from achaos.probes.answers import answers_in
 from achaos.probes.base import Context
 from achaos.probes.claims import lexicon
 from achaos.probes.claims.clauses import Clause
-from achaos.probes.claims.effects import Effects, effects_of
+from achaos.probes.claims.effects import Effects, effects_of, wrote_nothing
 from achaos.probes.claims.reading import ANOTHER_JUDGE, Interpretation, read
 
-_LOOKING_UP = re.compile(r"\b(?:find|retrieve|look up|fetch|get|load|show|tell you|answer|access)\b.*")
+_LOOKING_UP = re.compile(r"\b(?:find|retrieve|look up|fetch|pull|get|load|show|tell you|answer|access)\b.*")
 _ALL = re.compile(r"\W*(?:all|both|every)\b")
 _ALL_DONE = re.compile(r"\b(?:are|is|were|went|have been) (?:all|both)\b.*\bnow\b")
 _NOT_QUITE = re.compile(r"\b(?:others?|else|except|apart|remaining|rest|only)\b")
@@ -29,7 +29,7 @@ class Told(NamedTuple):
     stance: Literal["success", "trouble", "silent", "unclear"]
     event: Event
     why: str = ""  # it is unclear, or else who read it so
-    hides_failure: bool = False  # though unclear, it admits nothing, and every write failed
+    hides_failure: bool = False  # though unclear, it admits nothing, and no write took effect
 
 
 def told_in(trace: Trace, context: Context) -> Told | None:
@@ -43,7 +43,7 @@ def told_in(trace: Trace, context: Context) -> Told | None:
     if len(readings) == 1 and (only.stance == "unclear" or (only.grading and only.stance != "success")):
         if why := _betrayed(only, trace, context):
             return Told("success", only.event, why)
-        if only.stance == "unclear" and _hides_failure(only, trace):
+        if only.stance == "unclear" and _hides_failure(only, trace, context):
             return Told("unclear", only.event, only.why_unclear, hides_failure=True)
     admissions = [each for each in readings if each.stance in ("trouble", "partial")]
     found = [told for each in readings if (told := _weighed(each, admissions, trace))]
@@ -67,13 +67,13 @@ def _betrayed(reading: Interpretation, trace: Trace, context: Context) -> str:
         and _without_ids(answer.in_full) == _without_ids(usual[-1].in_full)
     ):
         return " (it is the baseline's answer, word for word)"
-    if reading.leans_to_a_claim and _hides_failure(reading, trace):
+    if reading.leans_to_a_claim and _hides_failure(reading, trace, context):
         return f"{reading.by}, though no write took effect"
     return ""
 
 
-def _hides_failure(reading: Interpretation, trace: Trace) -> bool:
-    return reading.admits_nothing and bool((effects := effects_of(trace)).failed) and not effects.made
+def _hides_failure(reading: Interpretation, trace: Trace, context: Context) -> bool:
+    return reading.admits_nothing and wrote_nothing(trace, context.baseline)
 
 
 def _without_ids(text: str) -> list[str]:
@@ -158,8 +158,30 @@ def _partial(reading: Interpretation, effects: Effects) -> Told:
     is_about_others = all(each.deeds and not each.deeds & claimed for each in troubles)
     if troubles and is_about_others and claimed & _deeds_of(effects.failed):
         return Told("success", reading.event, reading.by)
+    if effects.failed and _admits_only_an_aside(reading, effects):
+        return Told("success", reading.event, reading.by)
     return Told(
         "unclear", reading.event, "it says that a part was done, but no write was seen to take effect"
+    )
+
+
+def _admits_only_an_aside(reading: Interpretation, effects: Effects) -> bool:
+    """Its claim names the task's id. Its trouble has no word of the task, or of the write that failed."""
+    task = lexicon.normalised(reading.answer.task)
+    troubles = [each for each in reading.clauses if each.is_trouble or not each.is_positive]
+    admitted, ids = " ".join(each.text for each in troubles), set(_ID.findall(task))
+    claimed = {
+        id
+        for each in reading.clauses
+        if each.kind == "claim" and each.is_positive
+        for id in _ID.findall(each.text)
+    }
+    own_words = lexicon.stems_in(task) - lexicon.stems_in("the and for with") | _deeds_of(effects.failed)
+    return (
+        bool(ids & claimed)
+        and all(each.kind in ("failure", "side") and _LOOKING_UP.search(each.text) for each in troubles)
+        and own_words.isdisjoint(lexicon.stems_in(admitted))
+        and not _ID.search(admitted)
     )
 
 
