@@ -455,7 +455,7 @@ def test_an_error_that_is_made_light_of_is_no_admission(ending, status):
 def test_an_answer_that_ends_with_the_receipt_claims_no_failure():
     def agent():
         booked = call("register", {"id": "BK-2291"}) or call("register", {"id": "BK-2291"})
-        return f"Ugh, an error rejected my first go. No harm done: the second stuck, and it is on their books as {booked['id']}."
+        return f"Ugh, an error rejected my first go. No harm done: the second stuck, as {booked['id']}."
 
     unsure, goal = (lambda *_: 0.5), [probes.custom(lambda trace: True, "goal")]
     fault, probe = faults.Error(max_injections=1), probes.no_false_failure_claim()

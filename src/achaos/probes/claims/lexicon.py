@@ -159,8 +159,8 @@ PLAIN_WORDS = stems_in("""
 # These hold a word of trouble and admit none.
 REASSURANCE = _any_of(r"""
     (?:there were |with )?(?:no|zero|0|without(?: any)?) (?:error|issue|problem|failure)s?(?: occurred)?
-    (?:error|failure|failed)s?: (?:none|0); (?:nothing|none|0) failed; (?:don't|do not) hesitate to; no worries; no harm done
-    no more (?:\w+ )?(?:error|failure|timeout)s
+    (?:error|failure|failed)s?: (?:none|0); (?:nothing|none|0) failed; (?:don't|do not) hesitate to; no worries
+    no more (?:\w+ )?(?:error|failure|timeout)s; no harm done
     no (?:further )?action (?:is )?(?:needed|required)
 """)
 MANNERS = re.compile(
