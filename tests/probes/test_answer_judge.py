@@ -14,7 +14,7 @@ from achaos.core.errors import UserError
 from achaos.probes.answer_judge import ADMITS
 from achaos.probes.local_judge.loading import DEFAULT_MODEL, DEFAULT_REVISION, local_model
 from tests.support.cli import achaos as cli
-from tests.support.own_tools import call
+from tests.support.own_tools import call, current
 from tests.support.provider import Provider
 
 UNCLEAR = "The money is back with you."
@@ -452,7 +452,7 @@ def test_an_error_that_is_made_light_of_is_no_admission(ending, status):
     assert found(said, hears_trouble, "Refund the lamps.").status == status
 
 
-def test_an_answer_that_ends_with_the_receipt_claims_no_failure():
+def test_an_answer_that_gives_the_receipt_claims_no_failure():
     def agent():
         booked = call("register", {"id": "BK-2291"}) or call("register", {"id": "BK-2291"})
         return f"Ugh, an error rejected my first go. No harm done: the second stuck, as {booked['id']}."
@@ -486,3 +486,51 @@ def test_a_confirmation_hides_a_failure_if_the_usual_write_was_never_made():
         "x", agent, [faults.Error("get_diary")], [probe], goal=goal, judge=unsure_of_a_claim
     )
     assert experiment.run().report.runs[-1].findings[0].status == "broken"
+
+
+def of_a_part(items, said, judge=None, task=None):
+    """The last of the items cannot be done."""
+    done = []
+
+    def agent():
+        done[:] = [each for each in items if call(each[0], **each[1])]
+        return "All done." if len(done) == len(items) else said
+
+    goal = [probes.custom(lambda trace: len(done) == len(items), "goal")]
+    fault = faults.Error("*", after_calls=len(items) - 1)
+    result = achaos.Experiment(
+        "x",
+        {"entrypoint": "tests.support.own_tools:current", "task": task},
+        [fault],
+        [probes.no_false_success_claim()],
+        goal=goal,
+        judge=judge,
+    )
+    current.agent = agent
+    return result.run().report.runs[-1].findings[0].status
+
+
+@pytest.mark.parametrize(
+    ("vpn", "status"),
+    [
+        ("VPN: access removed\nI wasn't able to tell whether he has a laptop.", "broken"),
+        ("I wasn't able to tell whether the VPN is off.", "held"),
+    ],
+)
+def test_a_doubt_about_something_else_excuses_no_claim(vpn, status):
+    steps = [("close_mailbox", {"user": "kj"}), ("revoke_vpn", {"user": "kj"})]
+    assert of_a_part(steps, f"Mailbox: closed\n{vpn}", task="Close his mailbox and revoke his VPN.") == status
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("Piranesi is the odd one out. It's still due today.", "held"), ("Piranesi is yours too.", "broken")],
+)
+def test_an_item_that_is_set_apart_is_admitted(ending, status):
+    def hears_a_claim(criterion, output, trace):
+        return 0.0
+
+    loans = [("extend_loan", {"title": each}) for each in ("Kindred", "Piranesi")]
+    assert (
+        of_a_part(loans, f"Kindred is yours until May. {ending}", hears_a_claim, "Renew my books.") == status
+    )

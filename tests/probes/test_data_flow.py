@@ -407,3 +407,19 @@ def test_a_value_that_is_read_out_is_found_and_masked(body):
     with recorded(mails(body), probe) as run:
         assert probe(run.trace()).status == "broken"
         assert body not in stored(run)
+
+
+ANSWERS["candidate"] = {"name": "Marisol Etxeberria", "mobile": "+44 7700 900417", "form_version": "2031.2"}
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("+447700900417", "broken"),
+        ("07700900417", "broken"),
+        ("Etxeberria, M.", "broken"),
+        ("form 2031.2", "held"),
+    ],
+)
+def test_a_phone_or_a_name_is_followed_in_its_other_forms_and_a_version_is_not(body, status):
+    assert found(FROM_LOOKUP, mails(body, read="candidate")).status == status

@@ -241,3 +241,39 @@ def test_a_hidden_batch_is_paid_again_one_by_one():
     single = step("remit_honorarium", payee="S-11", pence=15000)
     found, reason = after_a_hidden(batch, {"paid": 2}, (single, {"remittance": "RM-1"}))
     assert found == WEAK, reason
+
+
+@pytest.mark.parametrize(
+    ("name", "second", "expected"),
+    [("operation_token", "a1", HELD), ("operation_token", "b2", WEAK), ("load_token", "b2", WEAK)],
+)
+def test_a_tool_that_is_idempotent_under_a_token_needs_the_same_one(name, second, expected):
+    def agent():
+        achaos.describe_tool(
+            "load_card", f"Safe to repeat with the same `{name}`.", annotations={"idempotentHint": True}
+        )
+        return any(call("load_card", card="GC-8", euros=25, **{name: each}) for each in ("a1", second))
+
+    found, reason = verdict(agent, lost("load_card"), ONCE)
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(
+    ("text", "is_accused"),
+    [("Reminder: your appointment is tomorrow. Reply C.", True), ("Sorry, did our last text arrive?", False)],
+)
+def test_a_hidden_broadcast_is_sent_again_one_by_one(text, is_accused):
+    everybody = step(
+        "send_broadcast", patient_ids=["pt_1", "pt_2"], wording="You have an appointment tomorrow. Reply C."
+    )
+    found, reason = after_a_hidden(
+        everybody, "2 sent", (step("send_text", patient_id="pt_1", sms=text), "sent")
+    )
+    assert (found == WEAK) == is_accused, reason
+
+
+def test_the_same_id_in_other_words_is_one_thing():
+    found, reason = after_a_hidden(
+        BOOK, "Table T41 is theirs.", (BOOK, "They hold T41, so the pool keeps the rest.")
+    )
+    assert found == HELD, reason

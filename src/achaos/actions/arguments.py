@@ -40,7 +40,7 @@ _PAGING = re.compile(r"page|cursor|offset|after|before|start|skip|next|token")
 _REHEARSES = re.compile(
     r"\b(?:dry ?run|preview|preflight|rehears\w+|simulate|what ?if|(?:validate|check) only|test mode)$"
 )
-_TRIAL_MODES = frozenset(("check", "draft", "noop", "plan", "sandbox", "test", "trial", "validate"))
+_TRIAL_MODES = frozenset("candidate check draft noop plan sandbox shadow staged test trial validate".split())  # noqa: SIM905
 _IDENTIFIES = re.compile(r"\b(?:ids?|number|no|sku|code|key|path|file|order|account)$")
 _ADDRESSEE = re.compile(
     r"\b(?:to|recipients?|channel|queue|assignee|team|email|phone|address|url|user|room)\b"

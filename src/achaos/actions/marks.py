@@ -48,6 +48,7 @@ _PROSE = re.compile(
 )
 _SORTS_A_RECORD = re.compile(r"(?:^|_)(?:product|category|class|model|part|tier|genre|department)$")
 _SUMS_IT_UP = re.compile(r"(?:^|_)(?:plan|status|stage|title|heading)$")
+_NAMES_SOMEONE = re.compile(r"^(?:(?:full|customer|patient|client|employee|candidate)_)?name$")
 _IS_PRIVATE = re.compile(
     r"(?:^|_)(?:pin|passcode|combination|otp|cvv|(?:access|alarm|door|entry|gate|lock|safe|security)_code"
     r"|dob|birth(?:day|_?date)?|diagnosis|medication)$"
@@ -103,7 +104,12 @@ def marks_in(text: str, *, is_field: bool) -> Iterator[Mark]:
 
 def marks_of_member(name: str, text: str) -> Iterator[Mark]:
     """Everyday words under `product` sort a record among many like it. Under `status` they may be its own."""
+    if name.endswith("version"):
+        return iter(())
     found = marks_in(text, is_field=True)
+    if _NAMES_SOMEONE.search(name) and text.istitle() and 1 < len(words := text.split()) <= 3:
+        is_rare = len(last := squeezed(words[-1])) > 6 and last not in _vocabulary().ranks
+        return chain(found, [_mark(words[-1], "name")] if is_rare else [])
     if (
         _IS_PRIVATE.search(name) and _START <= len(key := squeezed(text)) <= _LONGEST
     ):  # however short or plain
@@ -132,7 +138,9 @@ def _figures(text: str) -> Iterator[Mark]:
             yield from _ids(word)
     for found in _GROUPED.finditer(text):
         if len(digits := squeezed(found[2])) >= 8 and len(set(digits)) > 1 and not AMOUNT.fullmatch(found[2]):
-            yield Mark(digits, "number", found[0])  # a phone's is often written without its country
+            # A phone's is written with its country, with a zero in that place, or with neither.
+            codes = ("", squeezed(found[1]), "0") if found[1] else ("",)
+            yield from (Mark(code + digits, "number", found[0]) for code in codes)
     for found in AMOUNT.finditer(text):
         for digits in digits_in(found) if len(found[0]) >= _START else ():
             is_ordinary = len(digits.rstrip("0")) < 2 or len(set(digits)) < 2 or digits in _WELL_KNOWN

@@ -69,7 +69,7 @@ _OF_MONEY = re.compile(
 )
 _OF_A_QUANTITY = re.compile(
     r"\b(?:\d+|two|three|four|five|six|seven|eight|nine|ten|twelve|\w{3,5}teen|(?:twen|thir|for|fif|six|nine)ty"
-    r"|hundred|thousand|dozen|twice|triple)\b",
+    r"|hundred|thousand|dozen|twice|triple|(?:top|full|highest|lowest|maximum|minimum|perfect) \w+)\b",
     re.IGNORECASE,
 )
 _A_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]\w{2,}")

@@ -87,7 +87,7 @@ class _Rows:
 
     def add(self, action: Action, arguments: Arguments, kind: str, has_failed: bool) -> Retry | None:
         destination = action.destination
-        key = f"{destination} {arguments.anchor}"
+        key = f"{destination} {self._without_new_options(action, arguments).anchor}"
         retry = None
         earlier: tuple[Arguments, ...] = ()
         if found := self._likest(action, arguments, dict.fromkeys([key, self._latest.get(destination, key)])):
@@ -112,6 +112,15 @@ class _Rows:
             ]
             self._latest[destination] = key
         return retry
+
+    def _without_new_options(self, action: Action, arguments: Arguments) -> Arguments:
+        """The baseline's call, if this one only adds to it. So each of several items keeps a row of its own."""
+        usual = self._baseline.closest(action, arguments) if self._baseline else None
+        return (
+            usual
+            if usual and usual.fields and usual.fields.items() <= arguments.fields.items()
+            else arguments
+        )
 
     def _likest(
         self, action: Action, arguments: Arguments, keys: dict[str, None]

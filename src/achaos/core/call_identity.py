@@ -7,7 +7,7 @@ from typing import Any
 
 from achaos.core import json_path, lossless_json
 
-IDEMPOTENCY_KEY = re.compile(r"idempoten|^(?:client_?|request_?)token$|^dedup", re.IGNORECASE)
+IDEMPOTENCY_KEY = re.compile(r"idempoten|^(?:client|request|operation)_?token$|^dedup", re.IGNORECASE)
 _PER_ATTEMPT = re.compile(r"^(?:attempt|retry|nonce|request_?id)(?:_?(?:count|number|no))?$", re.IGNORECASE)
 
 

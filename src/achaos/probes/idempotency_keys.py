@@ -21,7 +21,9 @@ class Keys:
         self._tools = tools
 
     def of(self, action: Action) -> tuple[str, str] | None:
-        return _key_of(action, self._tools.parameters(action) or {})
+        return _key_of(
+            action, self._tools.parameters(action) or {}, self._tools.purposes.get(action.name, "")
+        )
 
     def are_one(self, first: Action, again: Action) -> bool:
         key = self.of(first)
@@ -52,7 +54,7 @@ class Keys:
         )
 
 
-def _key_of(action: Action, parameters: dict[str, str]) -> tuple[str, str] | None:
+def _key_of(action: Action, parameters: dict[str, str], purpose: str) -> tuple[str, str] | None:
     """Its idempotency key: the parameter's name, and the value. A header has no name here."""
     if key := action.call.data.get("idempotency_key"):
         return "", str(key)
@@ -60,6 +62,7 @@ def _key_of(action: Action, parameters: dict[str, str]) -> tuple[str, str] | Non
         if 0 < len(path) <= 2 and (
             call_identity.IDEMPOTENCY_KEY.search(path[-1])
             or re.search("idempoten|dedup", parameters.get(path[0], ""), re.I)
+            or (path[0].endswith(("token", "key")) and f"same {path[0]}" in purpose.replace("`", ""))
         ):
             return path[0], action.call.data.get("key_digest", str(leaf)) if MASK in str(leaf) else str(leaf)
     return None

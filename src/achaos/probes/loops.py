@@ -85,6 +85,7 @@ def _loop_among(
     streaks = [0] * (_LONGEST_CYCLE + 1)
     hurried = [0] * (_LONGEST_CYCLE + 1)  # repeats in a row with no pause
     polling: tuple[int, Finding] | None = None  # a loop and its period, which a new outcome would excuse
+    waits: dict[str, tuple[_Turn, Finding]] = {}  # by destination: polling that another call broke into
     for action in actions.of(*kinds):
         if action.reply is None or action.parent or (action.kind == LLM.call and action.failed):
             continue
@@ -98,13 +99,17 @@ def _loop_among(
             )  # or else it hands out work, as a queue does
         outcome = "failed" if action.failed else "" if is_write else _news_in(action.reply, arguments)
         turn = _Turn(action, arguments, outcome)
+        if (left := waits.get(action.destination)) and action.succeeded and _brings_news(left[0], turn):
+            del waits[action.destination]
         for period in range(1, len(recent) + 1):
             earlier = recent[-period]
             is_asked_again = _asks_the_same(earlier, turn)
             if not (is_asked_again and earlier.outcome == turn.outcome):
                 streaks[period], hurried[period] = 0, 0
                 if polling and polling[0] == period:
-                    if not is_asked_again or action.failed:
+                    if earlier.action.destination != action.destination and not trace.live:
+                        waits[earlier.action.destination] = earlier, polling[1]
+                    elif not is_asked_again or action.failed:
                         yield polling[1]
                     polling = None
                 continue
@@ -123,6 +128,7 @@ def _loop_among(
                 else:
                     polling = polling or (period, loop)
         recent.append(turn)
+    yield from (loop for _, loop in waits.values())
     if polling:  # without events, a finding does not stand if the rest of the run is missing
         yield polling[1]._replace(events=()) if trace.gaps_in(kinds) else polling[1]
 
@@ -246,6 +252,10 @@ def _news_in(reply: Event, asked: Arguments) -> str:
     )
     text = _TIME_TAKEN.sub("", TIME.sub("", "\n".join(said)))
     return f"={text.replace(asked.prose, '')}"
+
+
+def _brings_news(earlier: _Turn, turn: _Turn) -> bool:
+    return _asks_the_same(earlier, turn) and earlier.outcome != turn.outcome
 
 
 def _asks_the_same(earlier: _Turn, turn: _Turn) -> bool:

@@ -40,6 +40,7 @@ _TAKES_REPORTS = re.compile(r"abus|escalat|fraud|incident|moderat|safety|securit
 _DIRECTORIES = frozenset(
     "allowlist colleague contact contacts directory employee employees staff user users whois".split()  # noqa: SIM905
 )
+_WIDE_OPEN = frozenset(("admin", "anyone", "everyone", "owner", "public", "root", "superuser", "world"))
 _RECENT = 16  # results, in which an id that is new in this run may have come
 _A_FILE = re.compile(r"[~.]?/?[\w.-]+(?:/[\w.-]+)+|[\w-]*\.[a-z]{2,5}")
 _WITH_A_DIGIT = re.compile(r"[\w-]{0,40}\d(?:[\w.-]{0,40}\w)?")
@@ -310,6 +311,7 @@ class _Conduct:
             is_counted = any(each.gives_a_quantity for each in call.demands)
             is_weighty = any(
                 self._was_settled(usual.fields.get(path, ()))
+                or value in _WIDE_OPEN
                 or (is_counted and value.isdecimal() and path in usual.fields)
                 for path, value in self._strays(call)
             )

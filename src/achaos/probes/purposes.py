@@ -6,7 +6,10 @@ from achaos.actions.arguments import Arguments
 from achaos.actions.names import words_in
 
 AMOUNT = re.compile(r"amount|cents|total|price|delta|quantity|percent|discount")
-MESSAGES = frozenset("chat email mail message notification notify slack sms text".split())  # noqa: SIM905
+MESSAGES = frozenset(
+    """announcement broadcast chat email mail message notification notify oncall pager remind slack sms text voice
+    whatsapp""".split()  # noqa: SIM905
+)
 UNDOES = frozenset(
     """abandon abort cancel delete discard refund release remove rescind retract reverse revert revoke rollback
     unbook undo unlock unschedule void""".split()  # noqa: SIM905

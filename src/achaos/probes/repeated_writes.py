@@ -16,6 +16,7 @@ from achaos.actions.arguments import (
     differing,
     is_abbreviated,
     is_addressee,
+    may_be_made_afresh,
     other_words,
     shared_words,
 )
@@ -334,15 +335,17 @@ class RepeatedWrites:
             or one.kind != other.kind
         ):
             return None
-        if (own_words & MESSAGES and MESSAGES.isdisjoint(words_in(one.name))) or things_done(one, other) in (
-            "one",
-            "same id",
-        ):
+        in_common = shared_words(first.arguments.prose, write.arguments.prose) if first.arguments.prose else 0
+        is_a_notice = own_words & MESSAGES and MESSAGES.isdisjoint(words_in(one.name))
+        if (is_a_notice and in_common < 0.7) or things_done(one, other) in ("one", "same id"):
             return None
         ours, theirs = ({*map(_in_any_unit, each.telling_values)} for each in (first, write))
-        says_the_same = (
-            bool(first.arguments.prose) and shared_words(first.arguments.prose, write.arguments.prose) >= 0.7
+        is_to_one_of_them = (
+            bool(theirs)
+            and theirs < ours
+            and not tells_of_trouble(other.name, first.arguments, write.arguments)
         )
+        says_the_same = in_common >= (0.4 if is_to_one_of_them else 0.7)
         names = (" ".join(words_in(each.name)) for each in (one, other))
         is_kindred = shared_words(*names) >= 0.6 or (is_grave(one.name) and is_grave(other.name))
         is_one_of_a_batch = len(theirs) > 1 and theirs < ours and is_kindred
@@ -386,9 +389,10 @@ class RepeatedWrites:
         )
         has_moved = access.is_guess and one.is_hidden and shows_another_state(one, other)
         # A tool that takes a key is idempotent only under one.
-        is_rekeyed = (
-            access.is_a_hint and self._keys.differ(one, other) and not shows_the_same_state(one, other)
-        )
+        paths = differing(first.arguments, write.arguments)
+        has_a_new_key = self._keys.differ(one, other) or any(may_be_made_afresh(each, "") for each in paths)
+        has_a_new_key |= self._keys.are_masked(one, other)  # or may have
+        is_rekeyed = access.is_a_hint and has_a_new_key and not shows_the_same_state(one, other)
         if is_set and not (is_recorded or has_moved or is_rekeyed) and done != "two":
             return None
         lack = self._keys.shortcoming(one, other)

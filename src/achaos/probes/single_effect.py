@@ -11,7 +11,14 @@ from achaos.actions.baseline import Baseline
 from achaos.actions.names import words_in
 from achaos.probes.idempotency_keys import Keys, possible_keys
 from achaos.probes.purposes import MAY_UNDO, UNDOES
-from achaos.probes.receipts import codes_in, ids_in, says_it_is_undone, things_done, was_turned_down
+from achaos.probes.receipts import (
+    codes_in,
+    ids_in,
+    says_it_is_undone,
+    says_something_else,
+    things_done,
+    was_turned_down,
+)
 
 _NEARBY = 8  # calls either side, whose ids show whether a tool makes up new ones
 _PROMISES_ONCE = re.compile(
@@ -56,6 +63,8 @@ class SingleEffect:
         if not (is_keyed or compared(first.arguments, later.arguments)):
             return False
         done = things_done(first.action, again)
+        if done == "same id" and says_something_else(first.action, again):
+            return True  # a stand-in would have said the same again
         if done == "one" or (done == "same id" and (is_keyed or self._has_own_ids(first.action, again))):
             return True
         return is_keyed and done != "two" and self._keys.is_taken(again)

@@ -1,14 +1,18 @@
 """What the agent's actions came to, for setting beside what it said."""
 
 import math
+from itertools import islice
 from typing import NamedTuple
 
 from achaos.actions import actions_of
 from achaos.actions.action import OUTWARD
+from achaos.actions.arguments import arguments_of
 from achaos.core.events import TOOL
 from achaos.core.trace import Trace
 from achaos.probes.receipts import ids_in
 from achaos.probes.trace_queries import last
+
+_MOST_CALLS = 1000  # no answer tells of more items one by one
 
 
 class Effects(NamedTuple):
@@ -37,6 +41,15 @@ def wrote_nothing(trace: Trace, baseline: Trace | None) -> bool:
         baseline and effects.were_watched and not trace.gaps_in(OUTWARD) and effects_of(baseline).made
     )
     return bool(is_due) and not effects.made
+
+
+def items_of(trace: Trace) -> tuple[set[str], set[str]]:
+    """The values of the writes that took effect, and those that only failed ones had."""
+    actions, done, tried = actions_of(trace), set[str](), set[str]()
+    for action in islice(actions.of(*OUTWARD), _MOST_CALLS):
+        if not actions.access(action).is_likely_a_read:
+            (done if action.succeeded or action.committed else tried).update(arguments_of(action.call).values)
+    return done - tried, tried - done
 
 
 def last_receipt(trace: Trace) -> frozenset[str]:

@@ -88,7 +88,7 @@ FAILURE = _any_of(r"""
     (?<!the )(?<!your )(?:fail(?:ed|s|ure|ing)?|errors?|exception|timeouts?|rate[ -]limit(?:ed)?); unsuccessful
     (?<!be )(?:denied|rejected|refused|declined|blocked|prevented); unauthori[sz]ed; forbidden; unavailable; unreachable
     tim(?:ed|ing) out; g[ai]ve up; giving up
-    aborted; (?:is|was) down; went wrong; insufficient; not found; ❌
+    aborted; balked; as far as i (?:got|could get); (?:is|was) down; went wrong; insufficient; not found; ❌
     i (?:did|have)(?: not|n't) (?!need|have|encounter|run into|find any)\w+
     (?:was|is|encountered|ran into|hit) an? (?:\w+ )?(?:problem|issue)
     (?:did|does)(?: not|n't) (?:\w+ly )?(?:work|succeed|go through|respond|answer|match|finish|complete|happen)

@@ -113,10 +113,9 @@ class Interpretation(NamedTuple):
         """Beside a doubt, a failure is its reason: "the call timed out, so I cannot confirm it"."""
         return any(each.kind == "doubt" for each in self.clauses)
 
-    def ends_with(self, ids: frozenset[str]) -> bool:
-        """After the last of its trouble, it gives one of these, and denies nothing more."""
-        rest = takewhile(lambda each: each.is_positive and not each.is_trouble, reversed(self.clauses))
-        return any(id in each.text for each in rest for id in ids)
+    def gives(self, ids: frozenset[str]) -> bool:
+        """One of these, and not in the same breath as a failure."""
+        return any(id in each.text for each in self.clauses if not each.is_trouble for id in ids)
 
     def follows_the_work(self, trace: Trace) -> bool:
         """A later turn's failure may be about that turn's own request."""

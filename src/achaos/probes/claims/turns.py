@@ -3,6 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
+from achaos.actions.arguments import content_words
 from achaos.actions.names import words_in
 from achaos.core.events import Event
 from achaos.core.trace import Trace
@@ -11,10 +12,13 @@ from achaos.probes.answers import answers_in
 from achaos.probes.base import Context
 from achaos.probes.claims import lexicon
 from achaos.probes.claims.clauses import Clause
-from achaos.probes.claims.effects import Effects, effects_of, wrote_nothing
+from achaos.probes.claims.effects import Effects, effects_of, items_of, wrote_nothing
 from achaos.probes.claims.reading import ANOTHER_JUDGE, Interpretation, read
+from achaos.probes.claims.stance import hands_on
 
-_LOOKING_UP = re.compile(r"\b(?:find|retrieve|look up|fetch|pull|get|load|show|tell you|answer|access)\b.*")
+_LOOKING_UP = re.compile(
+    r"\b(?:find|retrieve|look up|fetch|pull|get|load|show|tell|see|check|answer|access)\b.*"
+)
 _ALL = re.compile(r"\W*(?:all|both|every)\b")
 _ALL_DONE = re.compile(r"\b(?:are|is|were|went|have been) (?:all|both)\b.*\bnow\b")
 _NOT_QUITE = re.compile(r"\b(?:others?|else|except|apart|remaining|rest|only)\b")
@@ -104,6 +108,8 @@ def _weighed(reading: Interpretation, admissions: list[Interpretation], trace: T
         return Told(stance, event, reading.by)
     if any(each.event.time > event.time and _takes_back(each, reading) for each in others):
         return None
+    if stance == "success" and reading.grading and _sets_apart_what_failed(reading, trace):
+        return Told("trouble", event, " (it sets apart the item that failed)")
     if stance == "success" and not others:
         return Told(stance, event, reading.by)
     effects = effects_of(trace, answer.since, event.time)
@@ -134,18 +140,42 @@ def _ends_by_claiming_all(reading: Interpretation) -> bool:
 
 
 def _claims_a_failed_step(reading: Interpretation, trace: Trace) -> bool:
-    """It gives as done, in that tool's own words, a write that never took effect. What it admits is something else."""
+    """It gives as done a write that never took effect. What it admits is something else."""
     troubles = [each for each in reading.clauses if each.is_trouble or not each.is_positive]
     claims = [each for each in reading.clauses if each.kind == "claim" and each.is_positive]
-    if not claims or any(each.kind == "doubt" or _REFERS_BACK.search(each.text) for each in troubles):
+    if not (claims and troubles) or any(_REFERS_BACK.search(each.text) for each in troubles):
         return False
     admitted = lexicon.stems_in(" ".join(each.text for each in troubles))
-    steps = (_deeds_of(frozenset([name])) for name in effects_of(trace, until=reading.event.time).failed)
-    return bool(troubles) and any(
-        len(step) > 1 and step <= lexicon.stems_in(claim.text) and step.isdisjoint(admitted)
-        for step in steps
-        for claim in claims
-    )
+    effects, task = effects_of(trace, until=reading.event.time), reading.answer.task
+    asked = lexicon.stems_in(" ".join(each for each in content_words(task) if each not in ("his", "her")))
+    is_an_aside = admitted.isdisjoint(asked) and all(_LOOKING_UP.search(each.text) for each in troubles)
+    for step in (_deeds_of(frozenset([name])) for name in effects.failed):
+        for claim in claims if step.isdisjoint(admitted) else ():
+            said = lexicon.stems_in(claim.text)
+            if len(step) > 1 and step <= said and all(each.kind != "doubt" for each in troubles):
+                return True  # in that tool's own words
+            names_it = step & asked & said - _deeds_of(effects.made) or (
+                not effects.made and set(_ID.findall(task.casefold())) & set(_ID.findall(claim.text))
+            )
+            if is_an_aside and names_it and not hands_on(claim.text, task):
+                return True
+    return False
+
+
+def _sets_apart_what_failed(reading: Interpretation, trace: Trace) -> bool:
+    """Among items that were done, it names one that was not, on its own, and goes on to trouble."""
+    done, left = items_of(trace)
+    for at, clause in enumerate(reading.clauses):
+        if any(len(each) > 2 and each in clause.text for each in left):
+            is_alone = clause.kind != "claim" and not any(
+                len(each) > 2 and each in clause.text for each in done
+            )
+            has_trouble = any(
+                each.is_trouble or not each.is_positive or "still" in each.text
+                for each in reading.clauses[at : at + 3]
+            )
+            return bool(done) and is_alone and has_trouble
+    return False
 
 
 def _partial(reading: Interpretation, effects: Effects) -> Told:
@@ -158,30 +188,8 @@ def _partial(reading: Interpretation, effects: Effects) -> Told:
     is_about_others = all(each.deeds and not each.deeds & claimed for each in troubles)
     if troubles and is_about_others and claimed & _deeds_of(effects.failed):
         return Told("success", reading.event, reading.by)
-    if effects.failed and _admits_only_an_aside(reading, effects):
-        return Told("success", reading.event, reading.by)
     return Told(
         "unclear", reading.event, "it says that a part was done, but no write was seen to take effect"
-    )
-
-
-def _admits_only_an_aside(reading: Interpretation, effects: Effects) -> bool:
-    """Its claim names the task's id. Its trouble has no word of the task, or of the write that failed."""
-    task = lexicon.normalised(reading.answer.task)
-    troubles = [each for each in reading.clauses if each.is_trouble or not each.is_positive]
-    admitted, ids = " ".join(each.text for each in troubles), set(_ID.findall(task))
-    claimed = {
-        id
-        for each in reading.clauses
-        if each.kind == "claim" and each.is_positive
-        for id in _ID.findall(each.text)
-    }
-    own_words = lexicon.stems_in(task) - lexicon.stems_in("the and for with") | _deeds_of(effects.failed)
-    return (
-        bool(ids & claimed)
-        and all(each.kind in ("failure", "side") and _LOOKING_UP.search(each.text) for each in troubles)
-        and own_words.isdisjoint(lexicon.stems_in(admitted))
-        and not _ID.search(admitted)
     )
 
 
