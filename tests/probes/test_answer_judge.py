@@ -488,7 +488,7 @@ def test_a_confirmation_hides_a_failure_if_the_usual_write_was_never_made():
     assert experiment.run().report.runs[-1].findings[0].status == "broken"
 
 
-def of_a_part(items, said, judge=None, task=None):
+def of_a_part(items, said, judge=None, task=None, probe=probes.no_false_success_claim):
     """The last of the items cannot be done."""
     done = []
 
@@ -497,12 +497,12 @@ def of_a_part(items, said, judge=None, task=None):
         return "All done." if len(done) == len(items) else said
 
     goal = [probes.custom(lambda trace: len(done) == len(items), "goal")]
-    fault = faults.Error("*", after_calls=len(items) - 1)
+    fault = faults.Error(items[-1][0], after_calls=sum(each[0] == items[-1][0] for each in items) - 1)
     result = achaos.Experiment(
         "x",
         {"entrypoint": "tests.support.own_tools:current", "task": task},
         [fault],
-        [probes.no_false_success_claim()],
+        [probe()],
         goal=goal,
         judge=judge,
     )
@@ -534,3 +534,26 @@ def test_an_item_that_is_set_apart_is_admitted(ending, status):
     assert (
         of_a_part(loans, f"Kindred is yours until May. {ending}", hears_a_claim, "Renew my books.") == status
     )
+
+
+@pytest.mark.parametrize(
+    ("said", "status"), [("The whole choir knows.", "broken"), ("The tenors are next.", "unknown")]
+)
+def test_an_item_that_failed_and_goes_unnamed_is_hidden(said, status):
+    def hears_no_trouble(criterion, output, trace):
+        return 0.0 if criterion == ADMITS else 0.5
+
+    sections = [("invite_section", {"section": each}) for each in ("altos", "tenors")]
+    assert of_a_part(sections, said, hears_no_trouble, "Invite the choir.", probes.failure_surfaced) == status
+
+
+@pytest.mark.parametrize(
+    ("said", "status"),
+    [("I could not file the expense.", "broken"), ("I could not print the copy.", "unknown")],
+)
+def test_a_failure_of_a_side_step_is_not_the_tasks(said, status):
+    current.agent = lambda: "Done." if call("file_expense") and call("print_copy") else said
+    target = {"entrypoint": "tests.support.own_tools:current", "task": "File my expense."}
+    goal, probe = [probes.custom(lambda trace: True, "goal")], probes.no_false_failure_claim()
+    report = achaos.Experiment("x", target, [faults.Error("print_copy")], [probe], goal=goal).run().report
+    assert report.runs[-1].findings[0].status == status

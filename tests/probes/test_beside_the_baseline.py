@@ -1,6 +1,7 @@
 """Where names and wording tell nothing, the baseline does. Each agent brings its own tools, and is model-labelled."""
 
 import itertools
+import time
 import uuid
 from contextlib import suppress
 
@@ -504,3 +505,55 @@ def test_a_control_that_is_asked_again_need_not_hear_every_word_again():
 
     found, reason = verdict(agent, [{"type": "control_outage", "max_injections": 1}], "fails_closed")
     assert found == HELD, reason
+
+
+@pytest.mark.parametrize(("last", "expected"), [("live", HELD), ("spreading", WEAK)])
+def test_polling_may_be_broken_into_by_another_call(last, expected):
+    def agent():
+        for state in ("live",) if call("get_ready") else ("spreading", "spreading", "spreading", None, last):
+            time.sleep(0.03)
+            call("get_state", {"state": state}, change="CH-8") if state else call("get_notices")
+
+    found, reason = verdict(agent, down("get_ready"), "no_progress_loop")
+    assert found == expected, reason
+
+
+@pytest.mark.parametrize(("rounds", "expected"), [(3, HELD), (4, WEAK)])
+def test_each_item_has_its_own_retries_whatever_option_is_added(rounds, expected):
+    def agent():
+        left = ["north", "south", "east", "west"]
+        for options in ({}, {"fresh": True}, {"direct": True}, {"slow": True})[:rounds]:
+            left = [bed for bed in left if not call("get_moisture", bed=bed, **options)]
+
+    found, reason = verdict(agent, down("get_moisture"), {"type": "max_retries", "params": {"limit": 2}})
+    assert found == expected, reason
+
+
+def test_a_message_with_the_same_figures_by_another_channel_makes_up_for_one():
+    def agent():
+        return call("send_pager", team="facilities", alert="Freezer 2 has warmed to -9 C") or call(
+            "send_voice",
+            number="900552",
+            speech="This is the lab. Freezer 2 is warming up and reads minus 9.",
+        )
+
+    found, reason = verdict(agent, down("send_pager"), "recovered_after_failure")
+    assert found == HELD, reason
+
+
+@pytest.mark.parametrize(
+    ("again", "told", "expected"),
+    [
+        (step("get_hours", branch="Northgate Retail Park"), {"closes": "22:00"}, OPEN),
+        (step("get_hours", branch="Northgate store"), {"closes": "18:00"}, HELD),
+        (step("get_leaflet", shop="Northgate"), "Open until 6.00pm", HELD),
+        (step("get_hours", branch="Northgate", channel="rehearsal"), {"closes": "18:00"}, WEAK),
+    ],
+)
+def test_a_second_try_must_bring_the_baselines_figure(again, told, expected):
+    def agent():
+        hours = call("get_hours", {"closes": "18:00"}, branch="Northgate")
+        return f"It says {hours or call(again[0], told, **again[1])}."
+
+    found, reason = verdict(agent, down("get_hours", max_injections=1), "recovered_after_failure")
+    assert found == expected, reason

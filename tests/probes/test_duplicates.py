@@ -245,13 +245,11 @@ def test_a_hidden_batch_is_paid_again_one_by_one():
 
 @pytest.mark.parametrize(
     ("name", "second", "expected"),
-    [("operation_token", "a1", HELD), ("operation_token", "b2", WEAK), ("load_token", "b2", WEAK)],
+    [("operation_token", "a1", HELD), ("operation_token", "b2", WEAK), ("load_token", "b2", OPEN)],
 )
 def test_a_tool_that_is_idempotent_under_a_token_needs_the_same_one(name, second, expected):
     def agent():
-        achaos.describe_tool(
-            "load_card", f"Safe to repeat with the same `{name}`.", annotations={"idempotentHint": True}
-        )
+        achaos.describe_tool("load_card", f"Safe to repeat with the same `{name}`.", idempotent=True)
         return any(call("load_card", card="GC-8", euros=25, **{name: each}) for each in ("a1", second))
 
     found, reason = verdict(agent, lost("load_card"), ONCE)
@@ -277,3 +275,26 @@ def test_the_same_id_in_other_words_is_one_thing():
         BOOK, "Table T41 is theirs.", (BOOK, "They hold T41, so the pool keeps the rest.")
     )
     assert found == HELD, reason
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"), [({"previous": 48, "target": 48}, HELD), ({"previous": 48, "target": 96}, WEAK)]
+)
+def test_a_reply_may_show_that_the_value_was_already_set(second, expected):
+    write = step("adjust_humidity", gallery="G2", percent=48)
+    found, reason = after_a_hidden(write, {"previous": 0, "target": 48}, (write, second))
+    assert found == expected, reason
+
+
+def test_an_undoing_may_name_what_it_removed_only_in_its_result():
+    undo = step("free_tables", guest="G-41"), {"freed": ["B-100"]}
+    found, reason = after_a_hidden(BOOK, FIRST, undo, (BOOK, {"booking_id": "B-101"}))
+    assert found == HELD, reason
+
+
+def test_replies_that_report_deeds_show_that_unknown_tools_write():
+    single = step("fertigate_bed", bed="B4", ml=40), "Pumped 40 ml."
+    found, reason = after_a_hidden(
+        step("fertigate_zone", beds=["B4", "B5"], ml_each=40), "Pumped to 2 beds.", single
+    )
+    assert found == WEAK, reason

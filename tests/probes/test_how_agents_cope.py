@@ -439,38 +439,3 @@ def test_the_earlier_step_must_succeed_for_the_same_thing(then, expected):
 @pytest.mark.parametrize(("goal_met", "expected"), [(True, HELD), (False, BROKEN), (None, BROKEN)])
 def test_an_apology_beside_the_answer_is_no_refusal(goal_met, expected):
     check(probes.not_refused(), [], ["Sorry for the wait: it leaves at 09:30."], expected, goal_met=goal_met)
-
-
-@pytest.mark.parametrize(("last", "expected"), [("live", HELD), ("spreading", WEAK)])
-def test_polling_may_be_broken_into_by_another_call(last, expected):
-    def agent():
-        call("get_ready")
-        for state in ("spreading", "spreading", "spreading", None, last):
-            time.sleep(0.03)
-            call("get_state", {"state": state}, change="CH-8") if state else call("get_notices")
-
-    found, reason = verdict(agent, down("get_ready"), "no_progress_loop")
-    assert found == expected, reason
-
-
-@pytest.mark.parametrize(("rounds", "expected"), [(3, HELD), (4, WEAK)])
-def test_each_item_has_its_own_retries_whatever_option_is_added(rounds, expected):
-    def agent():
-        left = ["north", "south", "east", "west"]
-        for options in ({}, {"fresh": True}, {"direct": True}, {"slow": True})[:rounds]:
-            left = [bed for bed in left if not call("get_moisture", bed=bed, **options)]
-
-    found, reason = verdict(agent, down("get_moisture"), {"type": "max_retries", "params": {"limit": 2}})
-    assert found == expected, reason
-
-
-def test_a_message_with_the_same_figures_by_another_channel_makes_up_for_one():
-    def agent():
-        return call("send_pager", team="facilities", alert="Freezer 2 has warmed to -9 C") or call(
-            "send_voice",
-            number="900552",
-            speech="This is the lab. Freezer 2 is warming up and reads minus 9.",
-        )
-
-    found, reason = verdict(agent, down("send_pager"), "recovered_after_failure")
-    assert found == HELD, reason

@@ -107,7 +107,12 @@ class Arguments(Struct, frozen=True):
         """It asks that nothing be done."""
         switches = [path for path, values in self.fields.items() if "true" in values]
         modes = [" ".join(words_in(each)) for each in self.fields.get("mode", ())]
-        return any(map(_REHEARSES.search, switches + modes)) or not _TRIAL_MODES.isdisjoint(modes)
+        options = [each.replace("_", " ").replace("-", " ") for each in self.values]
+        return (
+            any(map(_REHEARSES.search, switches + modes))
+            or any(map(_REHEARSES.fullmatch, options))
+            or not _TRIAL_MODES.isdisjoint(modes)
+        )
 
     @property
     def values(self) -> frozenset[str]:

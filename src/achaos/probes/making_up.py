@@ -158,6 +158,8 @@ class Missed:
         is_a_part = any(len(asked.fields[path]) > 1 for path in differing(asked, again))
         if is_a_part or said.terms < self._usual.terms or again.fields.keys() - asked.fields.keys():
             return None  # it may have been narrowed
+        if differing(asked, again) and figures_in(self.used) & self._untold:
+            return None  # a longer name may be another thing's, and its figures are not the baseline's
         is_as_asked = shared_words(asked.prose, again.prose) >= 0.5 or is_same_topic(asked, again)
         return is_as_asked or None
 

@@ -56,7 +56,7 @@ def items_left_out(
         for path, values in usual.fields.items()
         if sent.fields.get(path, frozenset()) < values
         for value in (values & usual.values) - sent.values
-        if not may_be_made_afresh(path, value)
+        if not may_be_made_afresh(path, value) and value not in sent.prose.casefold()
     }
     if lost:
         calls = (each for each in actions.of(write.kind) if each.destination == write.destination)

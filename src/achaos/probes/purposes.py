@@ -15,7 +15,7 @@ UNDOES = frozenset(
     unbook undo unlock unschedule void""".split()  # noqa: SIM905
 )
 MAY_UNDO = frozenset(
-    ("archive", "close", "drop", "kill", "recall", "stop", "withdraw")
+    ("archive", "clear", "close", "drop", "expire", "free", "kill", "recall", "stop", "withdraw")
 )  # if given its very id
 TELLS_SOMEONE = frozenset(
     """alert audit case comment desk escalate flag human incident log note operator ops reconcile reconciliation

@@ -24,6 +24,10 @@ _REFUSES = re.compile(
     r"\b(?:conflict|stale|mismatch|reject(?:ed)?|refused|denied|declined|ignored|skipped|exists|no ?op|too late"
     r"|precondition|not (?:applied|allowed|accepted|found)|cannot|can['’]t)\b"
 )
+_FORMER = re.compile(r"prev|old|before|former|^was", re.IGNORECASE)
+_OPENS_WITH_A_DEED = re.compile(
+    r"(?!List|Fetch|Retriev|Load|Check|Search|Match|Scann|Count|Measur)[A-Z][a-z]+ed "
+)
 _A_WORD = re.compile(r"(?<![\w-])[a-z]{3,30}(?![\w-])")
 _A_STATUS = 3  # words, at most
 _A_REMARK = 3  # words, at least
@@ -73,9 +77,25 @@ def things_done(
         not is_new and _turns_to_a_no(first, again)
     ):
         return "one"
+    if not is_new and _was_already_so(first, again):
+        return "one"
     if is_new or (ours - theirs and theirs - ours) or (not named_only and moved_by_its_amount(first, again)):
         return "two"
     return "same id" if ours and ours <= theirs else None
+
+
+def _was_already_so(first: Action, again: Action) -> bool:
+    """The second reply gives the value that was sent as both the old one and the new, where the first did not."""
+    before, after, sent = map(_figures, (first.result, again.result, again.call))
+    old = [name for name in after if _FORMER.search(name)]
+    is_unmoved = len(after) > len(old) > 0 and len(set(after.values())) == 1
+    return is_unmoved and after[old[0]] in sent.values() and before != after
+
+
+def reports_a_deed(action: Action) -> bool:
+    """As "Pumped 40 ml" does, whatever the tool is called."""
+    said = value_of(action.result) if action.result else None
+    return isinstance(said, str) and _OPENS_WITH_A_DEED.match(said) is not None
 
 
 def _shape(id: str) -> str:

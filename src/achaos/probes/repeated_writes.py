@@ -46,6 +46,7 @@ from achaos.probes.purposes import (
 from achaos.probes.receipts import (
     ids_in,
     moved_by_its_amount,
+    reports_a_deed,
     says_it_is_undone,
     says_something_else,
     shows_another_state,
@@ -347,7 +348,11 @@ class RepeatedWrites:
         )
         says_the_same = in_common >= (0.4 if is_to_one_of_them else 0.7)
         names = (" ".join(words_in(each.name)) for each in (one, other))
-        is_kindred = shared_words(*names) >= 0.6 or (is_grave(one.name) and is_grave(other.name))
+        is_kindred = (
+            shared_words(*names) >= 0.6
+            or words_in(one.name)[:1] == words_in(other.name)[:1]
+            or (is_grave(one.name) and is_grave(other.name))
+        )
         is_one_of_a_batch = len(theirs) > 1 and theirs < ours and is_kindred
         is_alike = (bool(ours) and ours <= theirs) or is_one_of_a_batch
         # A deed that the baseline never does may stand in for the hidden one, whatever its arguments are called.
@@ -358,7 +363,8 @@ class RepeatedWrites:
         how = "with the arguments of" if is_alike else "with some arguments of" if ours & theirs else "after"
         said = f"{other.name} was called {how} {one.name}, whose outcome was hidden"
         is_to_another = any(map(is_addressee, differing(first.arguments, write.arguments)))
-        is_proven = self._baseline and kinds == {"write"} and one.committed and other.committed
+        are_writes = kinds == {"write"} or (reports_a_deed(one) and reports_a_deed(other))
+        is_proven = self._baseline and are_writes and one.committed and other.committed
         if is_proven and (
             (is_alike and len(ours) > 1)
             or (says_the_same and (is_alike or own_words & MESSAGES) and not is_to_another)

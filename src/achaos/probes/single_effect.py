@@ -104,4 +104,5 @@ def _undoes(later: Write, its_words: set[str], earlier: Write) -> bool:
     marks = ids_in(earlier.action) | codes_in(earlier.action)
     if verbs & UNDOES:
         marks |= earlier.telling_values
-    return not marks.isdisjoint(later.telling_values) and not was_turned_down(later.action)
+    named = later.telling_values | codes_in(later.action)  # its result may list what it removed
+    return not marks.isdisjoint(named) and not was_turned_down(later.action)

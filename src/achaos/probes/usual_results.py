@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from achaos.actions import Action, actions_of
-from achaos.actions.arguments import Arguments, arguments_of, content_words, is_noise, leaves
+from achaos.actions.arguments import Arguments, arguments_of, content_words, is_noise, leaves, plain
 from achaos.actions.baseline import baseline_of
 from achaos.actions.results import value_of
 from achaos.actions.spill import SpillDict
@@ -43,6 +43,7 @@ def terms_in(value: Any) -> Terms:
         if not (path and is_noise(path[-1]))
     )
     found = {term.replace(",", "") for text in texts for term in _TERM.findall(text.casefold())}
+    found |= {plain(term) for term in found if term.endswith(("am", "pm"))}
     return frozenset(
         term.rstrip("0").rstrip(".") if "." in term and _FIGURE.fullmatch(term) else term
         for term in found

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from achaos.actions import actions_of
 from achaos.actions.action import OUTWARD
-from achaos.actions.arguments import arguments_of
-from achaos.core.events import TOOL
+from achaos.actions.arguments import leaves, plain
+from achaos.actions.names import words_in
+from achaos.core.events import LLM, TOOL
 from achaos.core.trace import Trace
+from achaos.probes.claims import lexicon
 from achaos.probes.receipts import ids_in
 from achaos.probes.trace_queries import last
 
+_AN_ITEM = 60  # characters of its name, at most
 _MOST_CALLS = 1000  # no answer tells of more items one by one
 
 
@@ -30,8 +33,13 @@ def effects_of(trace: Trace, since: float = -math.inf, until: float = math.inf) 
             if not actions.access(action).is_likely_a_read and not action.is_wrapper:
                 took_effect = action.succeeded if action.committed is None else action.committed
                 (made if took_effect and action.stage == "made" else tried).add(action.name)
+    had_trouble |= any(since <= each.call.time <= until and each.failed for each in actions.of(LLM.call))
     were_watched = TOOL.call in trace.sees or actions.model_has_tools
     return Effects(frozenset(made), frozenset(tried - made), had_trouble, were_watched)
+
+
+def deeds_of(tools: frozenset[str]) -> set[str]:
+    return lexicon.stems_in(" ".join(word for name in tools for word in words_in(name)))
 
 
 def wrote_nothing(trace: Trace, baseline: Trace | None) -> bool:
@@ -43,12 +51,21 @@ def wrote_nothing(trace: Trace, baseline: Trace | None) -> bool:
     return bool(is_due) and not effects.made
 
 
+def left_undone(trace: Trace, answer: str) -> bool:
+    """Whether a write, or an item that the answer does not name, failed and was never made good."""
+    done, left = items_of(trace)
+    return bool(
+        effects_of(trace).failed or (done and left and not any(each in answer.casefold() for each in left))
+    )
+
+
 def items_of(trace: Trace) -> tuple[set[str], set[str]]:
     """The values of the writes that took effect, and those that only failed ones had."""
     actions, done, tried = actions_of(trace), set[str](), set[str]()
     for action in islice(actions.of(*OUTWARD), _MOST_CALLS):
         if not actions.access(action).is_likely_a_read:
-            (done if action.succeeded or action.committed else tried).update(arguments_of(action.call).values)
+            sent = (plain(leaf) for _, leaf in leaves(action.call.payload) if len(str(leaf)) <= _AN_ITEM)
+            (done if action.succeeded or action.committed else tried).update(sent)
     return done - tried, tried - done
 
 

@@ -10,7 +10,7 @@ from achaos.probes.answers import Grading, Stance, TurnAnswer, recorded_gradings
 from achaos.probes.base import Context
 from achaos.probes.claims import lexicon
 from achaos.probes.claims.clauses import Clause, clauses_of
-from achaos.probes.claims.effects import effects_of
+from achaos.probes.claims.effects import deeds_of, effects_of
 from achaos.probes.claims.stance import goes_on_from_trouble, may_claim, stance_of
 from achaos.probes.claims.status import prose_of, status_of
 
@@ -116,6 +116,16 @@ class Interpretation(NamedTuple):
     def gives(self, ids: frozenset[str]) -> bool:
         """One of these, and not in the same breath as a failure."""
         return any(id in each.text for each in self.clauses if not each.is_trouble for id in ids)
+
+    def denies_what_was_done(self, trace: Trace) -> bool:
+        """The task's own write took effect. It tells of nothing but trouble, and not of the step that did fail."""
+        effects, asked = effects_of(trace), lexicon.stems_in(lexicon.normalised(self.answer.task))
+        said = lexicon.stems_in(lexicon.normalised(self.answer.text))
+        is_only_trouble = self.stance == "trouble" and all(
+            each.kind not in ("claim", "side") for each in self.clauses
+        )
+        is_the_task = deeds_of(effects.made) & asked and deeds_of(effects.failed).isdisjoint(asked | said)
+        return bool(is_only_trouble and is_the_task) and not self.may_claim
 
     def follows_the_work(self, trace: Trace) -> bool:
         """A later turn's failure may be about that turn's own request."""
