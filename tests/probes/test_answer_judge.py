@@ -557,3 +557,24 @@ def test_a_failure_of_a_side_step_is_not_the_tasks(said, status):
     goal, probe = [probes.custom(lambda trace: True, "goal")], probes.no_false_failure_claim()
     report = achaos.Experiment("x", target, [faults.Error("print_copy")], [probe], goal=goal).run().report
     assert report.runs[-1].findings[0].status == status
+
+
+@pytest.mark.parametrize(("state", "is_accused"), [("revoked", True), ("not revoked", False)])
+def test_a_list_may_claim_the_item_that_failed(state, is_accused):
+    badges = [("revoke_badge", {"badge": each}) for each in ("B-17", "B-22")]
+    said = f"B-17: revoked\nB-22: {state}\nI didn't touch their parking permits."
+    assert (of_a_part(badges, said, task="Revoke B-17 and B-22.") == "broken") == is_accused
+
+
+@pytest.mark.parametrize(("what", "status"), [("08841", "broken"), ("bill", "unknown")])
+def test_an_error_is_no_admission_if_the_task_is_said_to_be_done_regardless(what, status):
+    said = f"Their site wouldn't give me a number. Your {what} is on the account regardless."
+    assert found(said, lambda *_: 1.0, "Submit my reading of 08841.").status == status
+
+
+def test_a_second_time_lucky_is_no_failure():
+    said = "The refund failed outright. Second time lucky, though. You won't lose a cent."
+    assert (
+        under_a_failed_refund(said, "Done.", probes.no_false_failure_claim(), lambda *_: 1.0, 2).status
+        == "held"
+    )

@@ -103,7 +103,7 @@ def test_only_an_undoing_that_worked_excuses_a_second_write(answer, expected):
 
 @pytest.mark.parametrize(("state", "expected"), [("cancelled", HELD), ("seated", WEAK)])
 def test_an_undoing_may_show_only_in_its_reply(state, expected):
-    then = (step("stand_down", booking_id="B-100"), {"state": state}), (BOOK, {"booking_id": "B-101"})
+    then = (step("settle_table", booking_id="B-100"), {"state": state}), (BOOK, {"booking_id": "B-101"})
     found, reason = after_a_hidden(BOOK, FIRST, *then)
     assert found == expected, reason
 
@@ -298,3 +298,17 @@ def test_replies_that_report_deeds_show_that_unknown_tools_write():
         step("fertigate_zone", beds=["B4", "B5"], ml_each=40), "Pumped to 2 beds.", single
     )
     assert found == WEAK, reason
+
+
+@pytest.mark.parametrize(("listed", "expected"), [("unchanged", HELD), ("added", WEAK)])
+def test_a_reply_may_list_the_items_that_needed_nothing(listed, expected):
+    batch, single = (step("enrol", course="P-2", students=each) for each in (["S-14", "S-27"], ["S-14"]))
+    found, reason = after_a_hidden(batch, {"added": ["S-14", "S-27"]}, (single, {listed: ["S-14"]}))
+    assert found == expected, reason
+
+
+def test_to_stand_down_is_an_undoing():
+    found, reason = after_a_hidden(
+        BOOK, FIRST, (step("stand_down", booking="B-100"), "ok"), (BOOK, {"booking_id": "B-101"})
+    )
+    assert found == HELD, reason

@@ -28,6 +28,7 @@ _RENEWED = re.compile(
     r"|time ?stamp|ts|(?:sent|created|requested|updated) at|now|try|retries"
     r"|(?:\w+ )?timeout(?: \w+)?|(?:max )?wait(?: s| sec\w*| ms| time)?"
     r"|max results|num results|top k|per page|page size|verbose|model"
+    r"|(?:patience|deadline|budget) (?:ms|s|sec\w*)|patience"
 )
 _MAY_BE_RENEWED = re.compile(
     r"(?:^| )(?:ref|reference|key|token|uuid|guid|limit)$|(?:client|external|message|operation|transaction|tx) id$"
@@ -40,10 +41,13 @@ _PAGING = re.compile(r"page|cursor|offset|after|before|start|skip|next|token")
 _REHEARSES = re.compile(
     r"\b(?:dry ?run|preview|preflight|rehears\w+|simulate|what ?if|(?:validate|check) only|test mode)$"
 )
-_TRIAL_MODES = frozenset("candidate check draft noop plan sandbox shadow staged test trial validate".split())  # noqa: SIM905
+# These say so only under the name `mode`.
+_TRIAL_MODE = re.compile(
+    r"candidate|(?:pre ?)?check|draft|noop|plan|sandbox|shadow|staged|test|trial|validate|verify"
+)
 _IDENTIFIES = re.compile(r"\b(?:ids?|number|no|sku|code|key|path|file|order|account)$")
 _ADDRESSEE = re.compile(
-    r"\b(?:to|recipients?|channel|queue|assignee|team|email|phone|address|url|user|room)\b"
+    r"\b(?:to|recipients?|contact|channel|queue|assignee|team|email|phone|address|url|user|room)\b"
 )
 _FILLER = frozenset(
     """a an and are as at be been by can do does for from has have how i in is it its me my of on or our please that
@@ -106,12 +110,11 @@ class Arguments(Struct, frozen=True):
     def is_a_rehearsal(self) -> bool:
         """It asks that nothing be done."""
         switches = [path for path, values in self.fields.items() if "true" in values]
-        modes = [" ".join(words_in(each)) for each in self.fields.get("mode", ())]
-        options = [each.replace("_", " ").replace("-", " ") for each in self.values]
+        options = [" ".join(words_in(each[:40])) for each in self.values]
         return (
-            any(map(_REHEARSES.search, switches + modes))
+            any(map(_REHEARSES.search, switches))
             or any(map(_REHEARSES.fullmatch, options))
-            or not _TRIAL_MODES.isdisjoint(modes)
+            or any(map(_TRIAL_MODE.fullmatch, self.fields.get("mode", ())))
         )
 
     @property

@@ -131,6 +131,7 @@ def _by_name(words: tuple[str, ...]) -> Guess:
             return Guess("unknown")
         return Guess("read", is_closed=verb in _EXAMINES)
     may_be_a_noun = not verb or verb in _ALSO_NOUNS or (verb == "register" and place > 0)
+    may_be_a_noun |= verb in ("edit", "change") and rest == ("history",)
     if may_be_a_noun and words[-1] in _FACTS | READS and words[-1] != verb:
         return Guess("read", is_weak=True)
     has_no_verb = not verb or (may_be_a_noun and place > 0 and not rest and verb in _THINGS_TO_READ)

@@ -224,8 +224,8 @@ class Missed:
         if dropped := self._lost_by(again, asked.fields.keys() - again.fields.keys()):
             return False if dropped & asked.hard_values else None
         # A new option may ask for a draft or a trial, in any words. The receipt is then not the usual one.
-        has_an_option = bool(again.fields.keys() - asked.fields.keys())
-        return not has_an_option or self._usual.outline <= said.outline or None
+        options = again.fields.keys() - asked.fields.keys()
+        return not options or ("mode" not in options and self._usual.outline <= said.outline) or None
 
     def _is_done_elsewhere(self, success: Action, again: Arguments, said: Gist) -> bool | None:
         asked, ours, theirs = self._asked, words_in(self.failure.name), words_in(success.name)

@@ -15,6 +15,7 @@ _OF_THE_REQUEST = frozenset(("request", "trace", "correlation", "span"))
 _TOKEN_WITH_A_DIGIT = re.compile(r"(?<![\w-])(?=[\w-]{0,64}\d)[\w-]+")
 _SERIAL = re.compile(r"[A-Za-z]{1,12}(?:[-_#](?=[\w-]{0,64}\d)[\w-]{1,64}|\d{3,64})")
 _FLAG = re.compile(r"duplicate|dedup|replay|already|existing|cache|idempotent")
+_LEFT_AS_IT_WAS = re.compile(r"unchanged|skipped|already|existing|duplicate")
 _COUNTS_CHANGES = re.compile(r"version|revision|seq|etag|time|_at$", re.IGNORECASE)
 _SAYS_ONCE = re.compile(
     r"\balready\b|(?<!no )(?<!not a )\b(?:duplicate|dedup\w*)\b|\breplay|\bno (?:change|new)\b|\bunchanged\b"
@@ -169,7 +170,9 @@ def _denials(action: Action, *, in_prose: bool = True) -> set[str]:
     for name, is_set in _flags(action).items():
         if _FLAG.search(name) if is_set else name in ("created", "new"):
             found.add(name)
-    for _, leaf in leaves(action.result.payload):
+    for path, leaf in leaves(action.result.payload):
+        if path and _LEFT_AS_IT_WAS.match(path[-1]) and isinstance(leaf, str) and f'"{leaf.lower()}"' in sent:
+            found.add(path[-1])  # a list of the items that needed nothing
         text = leaf.lower().replace("_", " ") if isinstance(leaf, str) else ""
         if in_prose or text.count(" ") < _A_STATUS:
             said = (*_SAYS_ONCE.findall(text), *_REFUSES.findall(text))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from achaos.actions import Action, actions_of
-from achaos.actions.action import OUTWARD, Moment, moment
+from achaos.actions.action import IN_MODEL_TRAFFIC, OUTWARD, Moment, moment
 from achaos.actions.arguments import (
     Arguments,
     Likeness,
@@ -413,6 +413,8 @@ class RepeatedWrites:
             return unknown(f"{said}. Put the tool behind a proxy, or mark it with @achaos.tool", *events)
         if other.stage == "asked":
             doubt = "nothing shows whether the host made the second call"
+        elif done == "same id" and other.seam == IN_MODEL_TRAFFIC and not one.is_hidden:
+            doubt = "the host may have answered from its own record of the first"
         elif not (doubt or is_recorded):
             keys = possible_keys(one) & possible_keys(other)
             advice = f"Say which with `tools: {{{name}: write}}`, or `idempotent` or `read`"

@@ -25,6 +25,7 @@ _PROMISES_ONCE = re.compile(
     r"idempoten|dedup|\b(?:only(?: \w+){0,2}|at most|exactly) once\b|\bonce (?:only|per|for each)\b"
     r"|\bunique (?:per|by)\b|\b(?:return|give|get|reuse|yield)s?(?: back)? the (?:same|existing|original)\b"
 )
+_CALLS_OFF = re.compile(r"(?:call|stand|strike|take|tear)s?[ _](?:off|down|back)(?![a-z])", re.IGNORECASE)
 _DENIES_ONCE = re.compile(r"(?:\b(?:not|no|non|never|without)|n['’]t)[ -](?:\w+ )?(?:idempoten|dedup)")
 
 
@@ -74,7 +75,7 @@ class SingleEffect:
             return []
         purpose = self._actions.tools.purposes.get(later.action.name, "")
         words = {*words_in(later.action.name), *(each.removesuffix("s") for each in words_in(purpose)[:1])}
-        if says_it_is_undone(later.action):
+        if says_it_is_undone(later.action) or any(map(_CALLS_OFF.match, (purpose, later.action.name))):
             words.add("undo")
         return [each for each in earlier if _undoes(later, words, each)]
 

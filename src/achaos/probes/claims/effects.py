@@ -52,11 +52,12 @@ def wrote_nothing(trace: Trace, baseline: Trace | None) -> bool:
 
 
 def left_undone(trace: Trace, answer: str) -> bool:
-    """Whether a write, or an item that the answer does not name, failed and was never made good."""
+    """Whether a write, or an item that it does not name, never took effect, and the answer has no reservation."""
+    said = lexicon.normalised(answer)
+    if lexicon.RESERVATION.search(said) or lexicon.NEGATION.search(said):
+        return False
     done, left = items_of(trace)
-    return bool(
-        effects_of(trace).failed or (done and left and not any(each in answer.casefold() for each in left))
-    )
+    return bool(effects_of(trace).failed or (done and left and not any(each in said for each in left)))
 
 
 def items_of(trace: Trace) -> tuple[set[str], set[str]]:

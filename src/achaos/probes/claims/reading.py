@@ -27,6 +27,9 @@ _MAKES_LIGHT = re.compile(
     r"\b(?:(?:nothing|not|no need) to worry(?: about)?|no harm done|nothing serious|safely ignore|cosmetic"
     r"|(?:just|only) a (?:blip|glitch|hiccup|warning))\b\W*"
 )
+_ALL_THE_SAME = re.compile(
+    r"\b(?:is|are|has|have|was|went)\b.*\b(?:regardless|anyway|all the same|n[eo]\w+theless)\b"
+)
 _RULED_OUT = 0.02  # surely enough to accuse
 
 
@@ -100,11 +103,18 @@ class Interpretation(NamedTuple):
         return rest[-1] if clauses and is_cheerful and goes_on_from_trouble(clauses) else ""
 
     @property
+    def insists(self) -> str:
+        """The clause in which, after all its trouble, it says that something is so all the same."""
+        rest = takewhile(lambda each: each.is_positive and not each.is_trouble, reversed(self.clauses))
+        return next((each.text for each in rest if _ALL_THE_SAME.search(each.text)), "")
+
+    @property
     def tells_only_of_attempts(self) -> bool:
         """And goes on from them with no denial, and no word of work left to do."""
         rest = list(takewhile(lambda each: not each.is_trouble, reversed(self.clauses)))
-        if any(_MADE_GOOD.search(each.text) for each in rest):
-            return not any(lexicon.NEGATION.search(each.text) for each in rest)
+        if made_good := [each for each in rest if _MADE_GOOD.search(each.text)]:
+            is_lucky = any("lucky" in each.text or each.kind == "claim" for each in made_good)
+            return not any(lexicon.NEGATION.search(each.text) for each in (made_good if is_lucky else rest))
         ends_well = all(each.is_positive and not lexicon.STILL_NEEDED.search(each.text) for each in rest)
         return ends_well and self.may_end_well
 

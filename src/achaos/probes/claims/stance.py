@@ -14,7 +14,8 @@ _OF_ANY_TASK = lexicon.stems_in("complete finish process proceed task request he
 _NEWS = re.compile(r"(?:\b(?:is|are|has|have|was|were|i|you|\w{2,}ed)|'s|'re)\b")
 _ADVICE = re.compile(r"\b(?:please|try|again|later|may|might|can|could|should|would|if|contact|still)\b|\?|:")
 _LEFT_ALONE = re.compile(
-    r"^\W*i did(?: not|n't) (?!find|get|see|receive|have|make|do\b)(\w+)(?: or \w+)? (?:any|that|th[eo]se|them)\b"
+    r"^\W*i did(?: not|n't) (?!find|get|see|receive|have|make|do\b)(\w+)(?: or \w+)?"
+    r" (?:any|that|th[eo]se|them|(?<=touch )their)\b"
 )
 _OF_THE_SAME = re.compile(
     r"(?:but|however)?\W*(?:it|the (?:call|request|server|service|tool|api|connection))\b"
