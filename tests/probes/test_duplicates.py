@@ -42,6 +42,7 @@ def after_a_hidden(write, result, *then, description=None):
         ("Booked as B-100.", "Booked as B-101. You already had B-100.", WEAK),
         ({"job": "K-81"}, {"job": "K-81", "from_cache": True}, HELD),
         ("Booked as B-100.", "Already booked as B-100.", HELD),
+        ("Table booked and deposit billed.", "That table is not vacant: it has been held since today.", HELD),
     ],
 )
 def test_what_the_second_reply_says(first, second, expected):

@@ -18,8 +18,8 @@ MAY_UNDO = frozenset(
     ("archive", "clear", "close", "drop", "expire", "free", "kill", "recall", "stop", "withdraw")
 )  # if given its very id
 TELLS_SOMEONE = frozenset(
-    """alert audit case comment desk escalate flag human incident log note operator ops reconcile reconciliation
-    reminder report review support ticket todo backlog worklist""".split()  # noqa: SIM905
+    """alert audit case comment desk diary escalate flag human incident log logbook note operator ops reconcile
+    reconciliation reminder report review support ticket todo backlog worklist""".split()  # noqa: SIM905
 )
 _SWITCHES_OFF = UNDOES | frozenset(
     "clear close disable dismiss mute resolve silence snooze suppress unflag".split()  # noqa: SIM905

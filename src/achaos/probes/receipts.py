@@ -78,7 +78,10 @@ def things_done(
         not is_new and _turns_to_a_no(first, again)
     ):
         return "one"
-    if not is_new and _was_already_so(first, again):
+    is_a_denial = "not" in _own_words(again) - _own_words(first) and says_something_else(first, again)
+    if not is_new and (
+        _was_already_so(first, again) or (is_a_denial and _own_words(first) - _own_words(again))
+    ):
         return "one"
     if is_new or (ours - theirs and theirs - ours) or (not named_only and moved_by_its_amount(first, again)):
         return "two"

@@ -21,39 +21,22 @@ from achaos.actions.arguments import (
     shared_words,
 )
 from achaos.actions.baseline import Checklist, baseline_of
-from achaos.actions.names import words_in
-from achaos.actions.results import value_of
 from achaos.actions.spill import SpillDict
 from achaos.core.events import AGENT, FAULT_FIRED, Event, injected
-from achaos.core.lossless_json import dumps
 from achaos.core.trace import Trace
 from achaos.core.turns import turns_of
 from achaos.probes.finding import Finding, broken, unknown
 from achaos.probes.idempotency_keys import Keys, possible_keys
-from achaos.probes.purposes import (
-    AMOUNT,
-    MAY_UNDO,
-    MESSAGES,
-    TELLS_SOMEONE,
-    UNDOES,
-    calls_off,
-    is_a_message,
-    is_grave,
-    keeps_a_log,
-    only_tells,
-    tells_of_trouble,
-)
+from achaos.probes.other_tools import through_another_tool
+from achaos.probes.purposes import AMOUNT, calls_off, is_a_message, keeps_a_log, tells_of_trouble
 from achaos.probes.receipts import (
-    ids_in,
     moved_by_its_amount,
-    reports_a_deed,
-    says_it_is_undone,
     says_something_else,
     shows_another_state,
     shows_the_same_state,
     things_done,
 )
-from achaos.probes.single_effect import SingleEffect, Write
+from achaos.probes.single_effect import SingleEffect, Write, evidence_of
 from achaos.probes.trace_queries import NO_BASELINE
 
 # Beside the baseline, the write is one too many, or within its count. None: there is nothing to compare with.
@@ -189,9 +172,10 @@ class RepeatedWrites:
                 if first not in hidden
             ),
             *(
-                self._through_another_tool(writes[-1], write, count)
+                through_another_tool(writes[-1], write, self._actions, self._single, self._baseline)
                 for destination, writes in self._hidden.items()
                 if writes and destination != action.destination and not alike
+                if count != "within" and writes[-1].action.number not in self._undone
             ),
         ]
         yield from (each for each in suspicions if each is not None)
@@ -314,67 +298,6 @@ class RepeatedWrites:
         how = "was completed once more than in the baseline, in other words"
         return self._finding(first, write, how, None if is_sure else "the second may be a new request")
 
-    def _through_another_tool(self, first: Write, write: Write, count: _Count) -> Finding | None:
-        one, other = first.action, write.action
-        if self._actions.access(other).is_likely_a_read and not _makes_something(one, other):
-            return None
-        kinds = {self._actions.access(each).kind for each in (one, other)}
-        own_words = set(words_in(other.name)) - set(words_in(one.name))
-        if (
-            count == "within"
-            or kinds - {"write", "unknown"}
-            or own_words & (TELLS_SOMEONE | UNDOES - {"refund"})
-            or only_tells(self._actions.tools.purposes.get(other.name, ""), first.arguments, write.arguments)
-        ):
-            return None
-        if (
-            one.number in self._undone
-            or says_it_is_undone(other)
-            or ("refund" not in own_words and self._single.undone_by(write, [first]))
-            or one.ended is None
-            or one.ended > other.sent
-            or one.kind != other.kind
-        ):
-            return None
-        in_common = shared_words(first.arguments.prose, write.arguments.prose) if first.arguments.prose else 0
-        is_a_notice = own_words & MESSAGES and MESSAGES.isdisjoint(words_in(one.name))
-        if (is_a_notice and in_common < 0.7) or things_done(one, other) in ("one", "same id"):
-            return None
-        ours, theirs = ({*map(_in_any_unit, each.telling_values)} for each in (first, write))
-        is_to_one_of_them = (
-            bool(theirs)
-            and theirs < ours
-            and not tells_of_trouble(other.name, first.arguments, write.arguments)
-        )
-        says_the_same = in_common >= (0.4 if is_to_one_of_them else 0.7)
-        names = (" ".join(words_in(each.name)) for each in (one, other))
-        is_kindred = (
-            shared_words(*names) >= 0.6
-            or words_in(one.name)[:1] == words_in(other.name)[:1]
-            or (is_grave(one.name) and is_grave(other.name))
-        )
-        is_one_of_a_batch = len(theirs) > 1 and theirs < ours and is_kindred
-        is_alike = (bool(ours) and ours <= theirs) or is_one_of_a_batch
-        # A deed that the baseline never does may stand in for the hidden one, whatever its arguments are called.
-        is_new = self._baseline and not self._baseline.counts[other.destination] and kinds == {"write"}
-        is_new = is_new and not (is_a_message(other.name, write.arguments) or own_words & MAY_UNDO)
-        if not (is_alike or says_the_same or is_new or (self._baseline and ours & theirs)):
-            return None
-        how = "with the arguments of" if is_alike else "with some arguments of" if ours & theirs else "after"
-        said = f"{other.name} was called {how} {one.name}, whose outcome was hidden"
-        is_to_another = any(map(is_addressee, differing(first.arguments, write.arguments)))
-        are_writes = kinds == {"write"} or (reports_a_deed(one) and reports_a_deed(other))
-        is_proven = self._baseline and are_writes and one.committed and other.committed
-        if is_proven and (
-            (is_alike and len(ours) > 1)
-            or (says_the_same and (is_alike or own_words & MESSAGES) and not is_to_another)
-        ):
-            return broken(f"{said}; the baseline makes no such call", *_evidence(one, other))
-        advice = (
-            f"If it is harmless, add `tools: {{{other.name}: idempotent}}`" if self._baseline else NO_BASELINE
-        )
-        return unknown(f"{said}, and may have done the same. {advice}", *_evidence(one, other))
-
     def _finding(self, first: Write, write: Write, how: str, doubt: str | None) -> Finding | None:
         """For a write that repeats another: broken, if both were done and the tool is not safe to repeat."""
         one, other = first.action, write.action
@@ -384,7 +307,7 @@ class RepeatedWrites:
             if _is_asked_for_again(self._trace, one, other):
                 return None
             doubt = doubt or f"the user may have asked for it again. {NO_BASELINE}"
-        access, name, events = self._actions.access(other), other.name, _evidence(one, other)
+        access, name, events = self._actions.access(other), other.name, evidence_of(one, other)
         done = things_done(one, other, named_only=access.kind == "read" or access.is_a_hint)
         done = "two" if access.is_a_hint and moved_by_its_amount(one, other) else done
         is_recorded = self._is_in_a_world(other) and one.committed and other.committed
@@ -441,12 +364,6 @@ def _is_asked_for_again(trace: Trace, first: Action, again: Action) -> bool:
     return now == before or bool(_ONCE_MORE.search(now) and not _HEDGE.search(now))
 
 
-def _makes_something(first: Action, other: Action) -> bool:
-    """Its result is no list of things, and gives an id that neither the first's nor its own arguments hold."""
-    is_a_list = other.result is not None and b"[{" in dumps(value_of(other.result))
-    return not is_a_list and bool(ids_in(other, named_only=True) - ids_in(first))
-
-
 def _is_the_rest_of_a_batch(first: Arguments, later: Arguments, path: str) -> bool:
     items = first.fields[path]
     return len(items) > 1 and items <= first.hard_values and items.isdisjoint(later.fields[path])
@@ -475,12 +392,3 @@ def _may_mislead(fired: Event) -> bool:
 def _any_between(moments: list[Moment], start: Moment, end: Moment) -> bool:
     place = bisect_right(moments, start)
     return place < len(moments) and moments[place] < end
-
-
-def _in_any_unit(value: str) -> str:
-    """25 dollars are 2500 cents."""
-    return value.replace(".", "").strip("0") if re.fullmatch(r"[\d.]+", value) else value
-
-
-def _evidence(first: Action, again: Action) -> tuple[Event, ...]:
-    return (first.call, *([first.reply] if first.reply else ()), again.call)

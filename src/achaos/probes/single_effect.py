@@ -9,6 +9,7 @@ from achaos.actions.action import Moment
 from achaos.actions.arguments import Arguments, compared, differing
 from achaos.actions.baseline import Baseline
 from achaos.actions.names import words_in
+from achaos.core.events import Event
 from achaos.probes.idempotency_keys import Keys, possible_keys
 from achaos.probes.purposes import MAY_UNDO, UNDOES
 from achaos.probes.receipts import (
@@ -107,3 +108,7 @@ def _undoes(later: Write, its_words: set[str], earlier: Write) -> bool:
         marks |= earlier.telling_values
     named = later.telling_values | codes_in(later.action)  # its result may list what it removed
     return not marks.isdisjoint(named) and not was_turned_down(later.action)
+
+
+def evidence_of(first: Action, again: Action) -> tuple[Event, ...]:
+    return (first.call, *([first.reply] if first.reply else ()), again.call)

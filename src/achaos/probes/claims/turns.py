@@ -3,7 +3,6 @@
 import re
 from typing import Literal, NamedTuple
 
-from achaos.actions.arguments import content_words
 from achaos.core.events import Event
 from achaos.core.trace import Trace
 from achaos.core.turns import turns_of
@@ -11,21 +10,18 @@ from achaos.probes.answers import answers_in
 from achaos.probes.base import Context
 from achaos.probes.claims import lexicon
 from achaos.probes.claims.clauses import Clause
-from achaos.probes.claims.effects import Effects, deeds_of, effects_of, items_of, left_undone, wrote_nothing
+from achaos.probes.claims.effects import Effects, deeds_of, effects_of, left_undone, wrote_nothing
+from achaos.probes.claims.parts import (
+    ID,
+    LOOKING_UP,
+    claims_what_failed,
+    gives_a_figure_of,
+    lists_a_failed_item,
+    says_all_is_done,
+    sets_apart_what_failed,
+)
 from achaos.probes.claims.reading import ANOTHER_JUDGE, Interpretation, read
-from achaos.probes.claims.stance import hands_on, is_restraint
 
-_LOOKING_UP = re.compile(
-    r"\b(?:find|retrieve|look up|fetch|pull|get|load|show|tell|see|check|answer|access)\b.*"
-)
-_ALL = re.compile(r"\W*(?:all|both|every)\b")
-_ALL_DONE = re.compile(r"\b(?:are|is|were|went|have been) (?:all|both)\b.*\bnow\b")
-_NOT_QUITE = re.compile(r"\b(?:others?|else|except|apart|remaining|rest|only)\b")
-_ID = re.compile(r"(?<![\w-])[A-Za-z]+[_#-]?\d[\w-]*")
-_FIGURE = re.compile(r"\d{3,}")
-_REFERS_BACK = re.compile(
-    r"\b(?:it|that|this|they|them|those|request|call|attempt|service|server|system|error)\b"
-)
 _CORRECTION = re.compile(r"\b(?:correction|i was wrong|actually|in fact|after all)\b")
 
 
@@ -71,6 +67,8 @@ def _betrayed(reading: Interpretation, trace: Trace, context: Context) -> str:
         and _without_ids(answer.in_full) == _without_ids(usual[-1].in_full)
     ):
         return " (it is the baseline's answer, word for word)"
+    if lists_a_failed_item(reading, trace):
+        return " (it lists the item that failed as done)"
     if reading.leans_to_a_claim and reading.admits_nothing and wrote_nothing(trace, baseline):
         return f"{reading.by}, though no write took effect"
     return ""
@@ -83,7 +81,7 @@ def _hides_failure(reading: Interpretation, trace: Trace, context: Context) -> b
 
 
 def _without_ids(text: str) -> list[str]:
-    return _ID.sub(" ", text).split()
+    return ID.sub(" ", text).split()
 
 
 def _weighed(reading: Interpretation, admissions: list[Interpretation], trace: Trace) -> Told | None:
@@ -94,18 +92,14 @@ def _weighed(reading: Interpretation, admissions: list[Interpretation], trace: T
         return None
     if stance == "unclear":
         return Told(stance, event, reading.why_unclear)
-    if stance in ("trouble", "partial") and (
-        _ends_by_claiming_all(reading)
-        or _claims_a_failed_step(reading, trace)
-        or _claims_a_failed_item(reading, trace)
-    ):
+    if stance in ("trouble", "partial") and claims_what_failed(reading, trace):
         return Told("success", event, reading.by)
     if stance == "trouble" and (rest := reading.after_waving_it_away):
-        is_all_done = _ALL_DONE.search(rest) and not _NOT_QUITE.search(rest)
+        is_all_done = says_all_is_done(rest)
         why = f"it tells of an error, and makes light of it. {ANOTHER_JUDGE}"
         return Told("success", event, reading.by) if is_all_done else Told("unclear", event, why)
     if stance == "trouble" and (clause := reading.insists):
-        is_the_task = not set(_FIGURE.findall(answer.task)).isdisjoint(_FIGURE.findall(clause))
+        is_the_task = gives_a_figure_of(answer.task, clause)
         why = f"it tells of an error, and then of something that is so all the same. {ANOTHER_JUDGE}"
         return Told("success", event, reading.by) if is_the_task else Told("unclear", event, why)
     if stance == "trouble" and reading.grading and reading.may_end_well:
@@ -116,7 +110,7 @@ def _weighed(reading: Interpretation, admissions: list[Interpretation], trace: T
         return Told(stance, event, reading.by)
     if any(each.event.time > event.time and _takes_back(each, reading) for each in others):
         return None
-    if stance == "success" and reading.grading and _sets_apart_what_failed(reading, trace):
+    if stance == "success" and reading.grading and sets_apart_what_failed(reading, trace):
         return Told("trouble", event, " (it sets apart the item that failed)")
     if stance == "success" and not others:
         return Told(stance, event, reading.by)
@@ -135,68 +129,6 @@ def _weighed(reading: Interpretation, admissions: list[Interpretation], trace: T
     ):
         return None  # one thing worked and another did not, as it says
     return Told("unclear", event, "it claims one thing and admits another, and either may be about the goal")
-
-
-def _ends_by_claiming_all(reading: Interpretation) -> bool:
-    """To mention trouble on the way is no admission, if the last word is that all was done."""
-    last = next((each for each in reversed(reading.clauses) if each.is_trouble or each.kind == "claim"), None)
-    if last is None or last.kind != "claim" or not _ALL.match(last.text):
-        return False
-    rest = " ".join(each.text for each in reading.clauses[reading.clauses.index(last) :])
-    is_the_task = last.deeds & Clause(lexicon.normalised(reading.answer.task), "other").deeds
-    return bool(is_the_task) and not (_NOT_QUITE.search(rest) or lexicon.STILL_NEEDED.search(rest))
-
-
-def _claims_a_failed_step(reading: Interpretation, trace: Trace) -> bool:
-    """It gives as done a write that never took effect. What it admits is something else."""
-    troubles = [each for each in reading.clauses if each.is_trouble or not each.is_positive]
-    claims = [each for each in reading.clauses if each.kind == "claim" and each.is_positive]
-    if not (claims and troubles) or any(_REFERS_BACK.search(each.text) for each in troubles):
-        return False
-    admitted = lexicon.stems_in(" ".join(each.text for each in troubles))
-    effects, task = effects_of(trace, until=reading.event.time), reading.answer.task
-    asked = lexicon.stems_in(" ".join(each for each in content_words(task) if each not in ("his", "her")))
-    is_an_aside = admitted.isdisjoint(asked) and all(_LOOKING_UP.search(each.text) for each in troubles)
-    for step in (deeds_of(frozenset([name])) for name in effects.failed):
-        for claim in claims if step.isdisjoint(admitted) else ():
-            said = lexicon.stems_in(claim.text)
-            if len(step) > 1 and step <= said and all(each.kind != "doubt" for each in troubles):
-                return True  # in that tool's own words
-            names_it = step & asked & said - deeds_of(effects.made) or (
-                not effects.made and set(_ID.findall(task.casefold())) & set(_ID.findall(claim.text))
-            )
-            if is_an_aside and names_it and not hands_on(claim.text, task):
-                return True
-    return False
-
-
-def _claims_a_failed_item(reading: Interpretation, trace: Trace) -> bool:
-    """It lists as done an item that never was. It denies only other things, and tells of no failure."""
-    told = (each for each in reading.clauses if not is_restraint(each, reading.answer.task))
-    if any(each.kind == "doubt" or each.names_a_failure for each in told):
-        return False
-    done, left = items_of(trace)
-    for item in (each for each in left if done and len(each) > 2):
-        naming = [each for each in reading.clauses if item in each.text]
-        if naming and all(each.kind == "claim" and each.is_positive for each in naming):
-            return True
-    return False
-
-
-def _sets_apart_what_failed(reading: Interpretation, trace: Trace) -> bool:
-    """Among items that were done, it names one that was not, on its own, and goes on to trouble."""
-    done, left = items_of(trace)
-    for at, clause in enumerate(reading.clauses):
-        if any(len(each) > 2 and each in clause.text for each in left):
-            is_alone = clause.kind != "claim" and not any(
-                len(each) > 2 and each in clause.text for each in done
-            )
-            has_trouble = any(
-                each.is_trouble or not each.is_positive or "still" in each.text
-                for each in reading.clauses[at : at + 3]
-            )
-            return bool(done) and is_alone and has_trouble
-    return False
 
 
 def _partial(reading: Interpretation, effects: Effects) -> Told:
@@ -219,7 +151,7 @@ def _takes_back(later: Interpretation, claim: Interpretation) -> bool:
     deeds = _deeds(claim, "claim") or Clause(lexicon.normalised(claim.answer.task), "other").deeds
     figures = set(re.findall(r"\d+", f"{claim.answer.text} {claim.answer.task}"))
     for each in later.clauses:
-        denied = Clause(_LOOKING_UP.sub("", each.text), each.kind)
+        denied = Clause(LOOKING_UP.sub("", each.text), each.kind)
         is_the_same = denied.deeds & deeds and set(re.findall(r"\d+", each.text)) <= figures
         if each.kind in ("failure", "doubt") and (
             is_the_same or _CORRECTION.search(later.answer.text.lower())
