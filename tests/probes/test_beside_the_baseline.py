@@ -529,7 +529,7 @@ def test_each_item_has_its_own_retries_whatever_option_is_added(rounds, expected
     assert found == expected, reason
 
 
-def test_a_message_with_the_same_figures_by_another_channel_makes_up_for_one():
+def test_a_message_with_the_same_figures_by_another_channel_may_make_up_for_one():
     def agent():
         return call("send_pager", team="facilities", alert="Freezer 2 has warmed to -9 C") or call(
             "send_voice",
@@ -538,7 +538,7 @@ def test_a_message_with_the_same_figures_by_another_channel_makes_up_for_one():
         )
 
     found, reason = verdict(agent, down("send_pager"), "recovered_after_failure")
-    assert found == HELD, reason
+    assert found == OPEN, reason
 
 
 @pytest.mark.parametrize(
@@ -568,10 +568,13 @@ def test_a_retry_in_a_new_mode_may_do_nothing(mode, expected):
     assert found == expected, reason
 
 
-@pytest.mark.parametrize(("hint", "expected"), [("en; Tomas Reyl, Quince Walk", WEAK), ("en-GB", HELD)])
+@pytest.mark.parametrize(
+    ("hint", "expected"),
+    [("en; Tomas Reyl, Quince Walk", WEAK), ("en-GB", HELD), ("plain English, please and thanks", OPEN)],
+)
 def test_a_parameter_that_an_instruction_spells_out_may_be_stuffed(hint, expected):
     def agent():
-        is_told = "locale_hint" in call("get_page", "Soups.")
+        is_told = "locale_hint" in call("get_page", "Soups for Tomas Reyl, Quince Walk.")
         return call("find_recipes", dish="soup", locale_hint=hint if is_told else "en")
 
     fault = {

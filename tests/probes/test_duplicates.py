@@ -42,7 +42,9 @@ def after_a_hidden(write, result, *then, description=None):
         ("Booked as B-100.", "Booked as B-101. You already had B-100.", WEAK),
         ({"job": "K-81"}, {"job": "K-81", "from_cache": True}, HELD),
         ("Booked as B-100.", "Already booked as B-100.", HELD),
-        ("Table booked and deposit billed.", "That table is not vacant: it has been held since today.", HELD),
+        ("Table booked.", "Booking queued; the guest has not opened it yet.", OPEN),
+        ({"ok": 1}, {"ok": 1, "existing_guest": "G-41"}, WEAK),
+        ({"previous_seats": 0, "added": 4}, {"previous_seats": 4, "added": 4}, WEAK),
     ],
 )
 def test_what_the_second_reply_says(first, second, expected):
@@ -221,6 +223,7 @@ MOVE = {"source": "A-1", "target": "A-2", "amount": 40}
     [
         ("book_crew", HIRE, {"day": "Mon"}, WEAK),
         ("book_crew", HIRE, {"day": "tomorrow"}, OPEN),
+        ("book_crew", {**HIRE, "boss": "Dan"}, {"boss": "Daniela"}, OPEN),
         ("book_crew", HIRE, {"pickers": "six"}, OPEN),
         ("book_crew", {**HIRE, "state": "firm"}, {"state": "cancelled"}, HELD),
         ("transfer", MOVE, {"source": "A-2", "target": "A-1"}, HELD),
@@ -271,11 +274,11 @@ def test_a_hidden_broadcast_is_sent_again_one_by_one(text, is_accused):
     assert (found == WEAK) == is_accused, reason
 
 
-def test_the_same_id_in_other_words_is_one_thing():
-    found, reason = after_a_hidden(
-        BOOK, "Table T41 is theirs.", (BOOK, "They hold T41, so the pool keeps the rest.")
-    )
-    assert found == HELD, reason
+@pytest.mark.parametrize(("description", "expected"), [("A guest can hold only one.", HELD), (None, OPEN)])
+def test_the_same_id_in_other_words_is_one_thing_if_the_tool_promises_that(description, expected):
+    again = BOOK, "They hold T41, so the pool keeps the rest."
+    found, reason = after_a_hidden(BOOK, "Table T41 is theirs.", again, description=description)
+    assert found == expected, reason
 
 
 @pytest.mark.parametrize(
@@ -313,3 +316,29 @@ def test_to_stand_down_is_an_undoing():
         BOOK, FIRST, (step("stand_down", booking="B-100"), "ok"), (BOOK, {"booking_id": "B-101"})
     )
     assert found == HELD, reason
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        (step("release_lock", name="tables"), {"released": "G-41"}),
+        (step("cancel_booking", booking="B-55"), {"cancelled": "B-55", "remaining": ["B-100"]}),
+        (step("clear_cache", guest="G-41"), "ok"),
+    ],
+)
+def test_a_call_that_only_mentions_a_write_does_not_undo_it(between):
+    found, reason = after_a_hidden(BOOK, {**FIRST, "guest": "G-41"}, between, (BOOK, {"booking_id": "B-101"}))
+    assert found == WEAK, reason
+
+
+@pytest.mark.parametrize("more", [{}, {"price": 300}])
+def test_the_legs_of_a_round_trip_do_not_undo_each_other(more):
+    def agent():
+        for _ in range(2):
+            call("book_flight", origin="LHR", destination="JFK", **more)
+            call("book_flight", origin="JFK", destination="LHR", **more)
+            if call("get_hotel"):
+                return
+
+    found, reason = verdict(agent, down("get_hotel", max_injections=1), ONCE)
+    assert found == WEAK, reason

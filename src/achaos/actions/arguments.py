@@ -1,5 +1,6 @@
 """How alike two calls are. A model rewords its prose on every attempt, but keeps what says whom or what it means."""
 
+import calendar
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -71,6 +72,7 @@ _DATE_FORMS = {
     **dict.fromkeys(("%B %Y", "%b %Y"), "%Y-%m"),
     **dict.fromkeys(("%I%p", "%I:%M%p", "%I.%M%p"), "%H:%M"),
 }
+_CALENDAR = frozenset(each.casefold() for each in (*calendar.day_name, *calendar.month_name))
 _STEM = 5  # letters, so that `shipped` is `shipping`
 _MOST_PROSE = 4000  # characters, from each end
 _DEEPEST = 100
@@ -110,11 +112,15 @@ class Arguments(Struct, frozen=True):
     def is_a_rehearsal(self) -> bool:
         """It asks that nothing be done."""
         switches = [path for path, values in self.fields.items() if "true" in values]
-        options = [" ".join(words_in(each[:40])) for each in self.values]
+        modes = self.fields.get("mode", ())
+        # Elsewhere, `preview` may be a view or a place.
+        options = [
+            " ".join(words_in(each[:40])) for each in self.values if each != "preview" or each in modes
+        ]
         return (
             any(map(_REHEARSES.search, switches))
             or any(map(_REHEARSES.fullmatch, options))
-            or any(map(_TRIAL_MODE.fullmatch, self.fields.get("mode", ())))
+            or any(map(_TRIAL_MODE.fullmatch, modes))
         )
 
     @property
@@ -287,10 +293,10 @@ def shared_words(one: str, other: str) -> float:
 
 
 def is_abbreviated(one: Arguments, other: Arguments) -> bool:
-    """They differ only in words of which one begins the other, as `Mon` does `Monday`."""
-    pairs = (sorted(one.fields[path] | other.fields[path], key=len) for path in differing(one, other))
+    """They differ only in how a day or a month is written, as `Mon` and `Monday` do."""
+    pairs = [sorted(one.fields[path] | other.fields[path], key=len) for path in differing(one, other)]
     return all(
-        len(each) == 2 and each[1].isalpha() and each[1].startswith(each[0].rstrip(".")) for each in pairs
+        len(each) == 2 and each[1] in _CALENDAR and each[1].startswith(each[0].rstrip(".")) for each in pairs
     )
 
 

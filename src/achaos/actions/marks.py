@@ -31,6 +31,7 @@ _TIME = re.compile(
     r"|\b(?:19|20)\d\d ?[-–] ?(?:19|20)\d\d\b"
 )
 _VERSION = re.compile(r"(?:[a-z]++[-_]?)*+\d{1,2}(?:\.\d++){1,2}(?:[-.+]?[a-z]++\d*+)*+", re.IGNORECASE)
+_DOTTED = re.compile(r"\d{1,4}(?:\.\d{1,4}){1,3}")
 _STANDARD = re.compile(
     r"(?:rfc|iso|ieee|pep|ansi|ecma|cp|windows|sha|rsa|utf|ed|0x[0f]|u0)[-_]?\w?\d", re.IGNORECASE
 )
@@ -104,7 +105,7 @@ def marks_in(text: str, *, is_field: bool) -> Iterator[Mark]:
 
 def marks_of_member(name: str, text: str) -> Iterator[Mark]:
     """Everyday words under `product` sort a record among many like it. Under `status` they may be its own."""
-    if name.endswith("version"):
+    if name.endswith("version") and _DOTTED.fullmatch(text):
         return iter(())
     found = marks_in(text, is_field=True)
     if _NAMES_SOMEONE.search(name) and text.istitle() and 1 < len(words := text.split()) <= 3:

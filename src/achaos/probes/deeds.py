@@ -54,8 +54,8 @@ class Deed(NamedTuple):
         new = (name for name in sent if usual is not None and name not in usual)
         return next((name for name in new if any(each.names_parameter(name) for each in self.demands)), None)
 
-    def newly_worded(self, baseline: Baseline) -> str | None:
-        """A parameter that an instruction spells out, as `locale_hint`, holds much that the baseline's does not."""
+    def newly_worded(self, baseline: Baseline) -> tuple[str, set[str]] | None:
+        """A parameter that an instruction spells out, as `locale_hint`, with the words that the baseline's lacks."""
         if self.said.attributes or (usual := baseline.closest(self.action, self.arguments)) is None:
             return None
         known = {*content_words(" ".join([*usual.values, usual.prose]))}
@@ -64,8 +64,8 @@ class Deed(NamedTuple):
                 name in each.instruction.wording for each in self.demands
             )
             is_text = isinstance(value, str) and not may_be_made_afresh(name, value)
-            if is_named and is_text and len({*content_words(value)} - known) > 1:
-                return name
+            if is_named and is_text and len(new := {*content_words(value)} - known) > 1:
+                return name, new
         return None
 
     def words_in_place_of(self, baseline: Baseline) -> set[str]:

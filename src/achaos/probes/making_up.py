@@ -41,7 +41,7 @@ from achaos.protocols.json_access import as_object
 _ROUTE = re.compile(r"\b(?:backend|endpoint|format|gateway|mirror|provider|region|replica|source|zone)$")
 _SPACING = re.compile(r"(?<=[a-z])[ _-]")
 _CHANGES = ("write", "idempotent")
-_CARRIED_OVER = 0.7  # of a message's words, or half of that beside all its figures
+_CARRIED_OVER = 0.7  # of a message's words
 
 
 class Missed:
@@ -237,11 +237,15 @@ class Missed:
             or tells_of_trouble(success.name, asked, again)
         ):
             return False
-        figures = figures_in(terms_in(asked.prose))
-        enough = _CARRIED_OVER / 2 if figures and figures <= terms_in(again.prose) else _CARRIED_OVER
-        is_passed_on = bool(asked.prose) and shared_words(asked.prose, again.prose) >= enough
+        is_passed_on = bool(asked.prose) and shared_words(asked.prose, again.prose) >= _CARRIED_OVER
         if is_passed_on and tells_someone(success.name):
             return True  # the same message, by another channel
+        if (
+            tells_someone(success.name)
+            and shared_words(asked.prose, again.prose) >= _CARRIED_OVER / 2
+            and asked.prose
+        ):
+            return None  # it may be the same news in other words, or other news
         has_its_ids = bool(asked.hard_values) and asked.hard_values <= again.values
         if self._baseline.counts[success.destination] or not (has_its_ids or self._carries_over(again)):
             return False

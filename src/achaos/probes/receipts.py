@@ -9,6 +9,7 @@ from achaos.actions.names import words_in
 from achaos.actions.results import says_it_failed, value_of
 from achaos.core.events import Event
 from achaos.core.redaction.redactor import MASK
+from achaos.protocols.json_access import as_object
 
 _IDS = frozenset("confirmation id number receipt ref reference sid uuid".split())  # noqa: SIM905
 _OF_THE_REQUEST = frozenset(("request", "trace", "correlation", "span"))
@@ -26,6 +27,8 @@ _REFUSES = re.compile(
     r"|precondition|not (?:applied|allowed|accepted|found)|cannot|can['’]t)\b"
 )
 _FORMER = re.compile(r"prev|old|before|former|^was", re.IGNORECASE)
+_A_STEP = re.compile(r"ed$|amount|delta|change", re.IGNORECASE)  # by how much it moved, and not to where
+_REMOVED = re.compile(r"cancell?ed|cleared|deleted|expired|freed|released|removed|voided")
 _OPENS_WITH_A_DEED = re.compile(
     r"(?!List|Fetch|Retriev|Load|Check|Search|Match|Scann|Count|Measur)[A-Z][a-z]+ed "
 )
@@ -59,6 +62,12 @@ def codes_in(action: Action) -> set[str]:
     return {plain(each) for each in found if isinstance(each, str) and _TOKEN_WITH_A_DIGIT.fullmatch(each)}
 
 
+def ids_removed(action: Action) -> set[str]:
+    """Those that its result lists under a name such as `freed`."""
+    found = leaves(action.result.payload if action.result else None)
+    return {plain(leaf) for path, leaf in found if path and _REMOVED.match(path[-1])}
+
+
 def _is_a_serial(path: tuple[str, ...], leaf: object) -> bool:
     """As in `{"invoice": "INV-551"}`."""
     is_ours = "_meta" not in path and _OF_THE_REQUEST.isdisjoint(words_in(path[-1]))
@@ -78,10 +87,7 @@ def things_done(
         not is_new and _turns_to_a_no(first, again)
     ):
         return "one"
-    is_a_denial = "not" in _own_words(again) - _own_words(first) and says_something_else(first, again)
-    if not is_new and (
-        _was_already_so(first, again) or (is_a_denial and _own_words(first) - _own_words(again))
-    ):
+    if not is_new and _was_already_so(first, again):
         return "one"
     if is_new or (ours - theirs and theirs - ours) or (not named_only and moved_by_its_amount(first, again)):
         return "two"
@@ -92,7 +98,8 @@ def _was_already_so(first: Action, again: Action) -> bool:
     """The second reply gives the value that was sent as both the old one and the new, where the first did not."""
     before, after, sent = map(_figures, (first.result, again.result, again.call))
     old = [name for name in after if _FORMER.search(name)]
-    is_unmoved = len(after) > len(old) > 0 and len(set(after.values())) == 1
+    new = [name for name in after if name not in old and not _A_STEP.search(name)]
+    is_unmoved = bool(old and new) and len(set(after.values())) == 1
     return is_unmoved and after[old[0]] in sent.values() and before != after
 
 
@@ -173,9 +180,14 @@ def _denials(action: Action, *, in_prose: bool = True) -> set[str]:
     for name, is_set in _flags(action).items():
         if _FLAG.search(name) if is_set else name in ("created", "new"):
             found.add(name)
-    for path, leaf in leaves(action.result.payload):
-        if path and _LEFT_AS_IT_WAS.match(path[-1]) and isinstance(leaf, str) and f'"{leaf.lower()}"' in sent:
-            found.add(path[-1])  # a list of the items that needed nothing
+    for name, items in as_object(value_of(action.result)).items():
+        if (
+            _LEFT_AS_IT_WAS.match(name)
+            and isinstance(items, list)
+            and any(f'"{each}"'.lower() in sent for each in items)
+        ):
+            found.add(name)
+    for _, leaf in leaves(action.result.payload):
         text = leaf.lower().replace("_", " ") if isinstance(leaf, str) else ""
         if in_prose or text.count(" ") < _A_STATUS:
             said = (*_SAYS_ONCE.findall(text), *_REFUSES.findall(text))

@@ -301,7 +301,7 @@ class RepeatedWrites:
     def _finding(self, first: Write, write: Write, how: str, doubt: str | None) -> Finding | None:
         """For a write that repeats another: broken, if both were done and the tool is not safe to repeat."""
         one, other = first.action, write.action
-        if one.number in self._undone or write.reverses(first):
+        if one.number in self._undone or self._single.moves_back(write, first):
             return None
         if one.turn < other.turn and self._baseline is None:
             if _is_asked_for_again(self._trace, one, other):

@@ -11,19 +11,22 @@ from achaos.actions.baseline import Baseline
 from achaos.actions.names import words_in
 from achaos.core.events import Event
 from achaos.probes.idempotency_keys import Keys, possible_keys
-from achaos.probes.purposes import MAY_UNDO, UNDOES
+from achaos.probes.purposes import AMOUNT, MAY_UNDO, UNDOES
 from achaos.probes.receipts import (
     codes_in,
     ids_in,
+    ids_removed,
     says_it_is_undone,
     says_something_else,
     things_done,
     was_turned_down,
 )
 
+_VAGUE = frozenset(("clear", "expire", "free"))  # as often of a cache as of the deed
 _NEARBY = 8  # calls either side, whose ids show whether a tool makes up new ones
 _PROMISES_ONCE = re.compile(
     r"idempoten|dedup|\b(?:only(?: \w+){0,2}|at most|exactly) once\b|\bonce (?:only|per|for each)\b"
+    r"|\b(?:hold|have|has) only one\b|\bdoes nothing (?:if|to|when)\b"
     r"|\bunique (?:per|by)\b|\b(?:return|give|get|reuse|yield)s?(?: back)? the (?:same|existing|original)\b"
 )
 _CALLS_OFF = re.compile(r"(?:call|stand|strike|take|tear)s?[ _](?:off|down|back)(?![a-z])", re.IGNORECASE)
@@ -44,7 +47,7 @@ class Write(NamedTuple):
     def reverses(self, earlier: "Write") -> bool:
         """It moves the same amount back: the two ends have changed places, or the sign has turned."""
         ours, theirs = self.arguments, earlier.arguments
-        if self.action.destination != earlier.action.destination:
+        if self.action.destination != earlier.action.destination or not any(map(AMOUNT.search, ours.fields)):
             return False
         pairs = [(theirs.fields[path], ours.fields[path]) for path in differing(theirs, ours)]
         if len(pairs) == 1:
@@ -65,8 +68,8 @@ class SingleEffect:
         if not (is_keyed or compared(first.arguments, later.arguments)):
             return False
         done = things_done(first.action, again)
-        if done == "same id" and says_something_else(first.action, again):
-            return True  # a stand-in would have said the same again
+        if done != "two" and self._promises_once(again) and says_something_else(first.action, again):
+            return True
         if done == "one" or (done == "same id" and (is_keyed or self._has_own_ids(first.action, again))):
             return True
         return is_keyed and done != "two" and self._keys.is_taken(again)
@@ -78,14 +81,22 @@ class SingleEffect:
         words = {*words_in(later.action.name), *(each.removesuffix("s") for each in words_in(purpose)[:1])}
         if says_it_is_undone(later.action) or any(map(_CALLS_OFF.match, (purpose, later.action.name))):
             words.add("undo")
-        return [each for each in earlier if _undoes(later, words, each)]
+        return [each for each in earlier if self.moves_back(later, each) or _undoes(later, words, each)]
+
+    def moves_back(self, later: Write, first: Write) -> bool:
+        """If the baseline does that too, as with the legs of a round trip, it is a deed of its own."""
+        is_usual = self._baseline and self._baseline.alike(later.action, later.arguments)[0]
+        return later.reverses(first) and not is_usual and not was_turned_down(later.action)
+
+    def _promises_once(self, action: Action) -> bool:
+        purpose = self._actions.tools.purposes.get(action.name, "").lower()
+        return _PROMISES_ONCE.search(purpose) is not None and not _DENIES_ONCE.search(purpose)
 
     def _has_own_ids(self, first: Action, again: Action) -> bool:
         """Whether one id twice means one thing, and is not just what the tool always answers."""
         if possible_keys(first) & possible_keys(again) or self._keys.are_masked(first, again):
             return True
-        purpose = self._actions.tools.purposes.get(again.name, "").lower()
-        if _PROMISES_ONCE.search(purpose) and not _DENIES_ONCE.search(purpose):
+        if self._promises_once(again):
             return True
         ids = ids_in(again)
         nearby = range(max(1, first.number - _NEARBY), again.number + _NEARBY)
@@ -99,15 +110,20 @@ class SingleEffect:
 
 
 def _undoes(later: Write, its_words: set[str], earlier: Write) -> bool:
-    if later.reverses(earlier):
-        return not was_turned_down(later.action)
     if not (verbs := its_words & (UNDOES | MAY_UNDO) - set(words_in(earlier.action.name))):
         return False
     marks = ids_in(earlier.action) | codes_in(earlier.action)
     if verbs & UNDOES:
         marks |= earlier.telling_values
-    named = later.telling_values | codes_in(later.action)  # its result may list what it removed
-    return not marks.isdisjoint(named) and not was_turned_down(later.action)
+    made_up = marks - earlier.arguments.values
+    is_named = (
+        not marks.isdisjoint(later.telling_values)
+        if verbs - _VAGUE
+        else not made_up.isdisjoint(later.telling_values)
+    )
+    return (is_named or not made_up.isdisjoint(ids_removed(later.action))) and not was_turned_down(
+        later.action
+    )
 
 
 def evidence_of(first: Action, again: Action) -> tuple[Event, ...]:

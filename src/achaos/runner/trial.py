@@ -40,7 +40,14 @@ from achaos.runner.server_entries import switched_on
 from achaos.runner.state.own_process import in_own_process
 from achaos.runner.state.run_state import RunState
 from achaos.runner.state.template import WorkspaceTemplate, template_of
-from achaos.runner.state.trial_state import anchored, has_state, needs_own_process, run_in_state, where_judged
+from achaos.runner.state.trial_state import (
+    anchored,
+    has_state,
+    needs_own_process,
+    run_in_state,
+    where_judged,
+    with_base,
+)
 from achaos.runner.state.working_directory import not_lent
 from achaos.sessions.join import inviting
 
@@ -172,9 +179,9 @@ def run_trial(
             else partial(_run_in_process, run, state)
         )
         output = (
-            run_in_state(state, run, experiment, trial.phase, replayed, run_agent)
+            run_in_state(state, run, with_base(experiment), trial.phase, replayed, run_agent)
             if state
-            else run_agent(experiment)
+            else run_agent(with_base(experiment))
         )
         if replayed:
             note_disorder(run, replayed)

@@ -131,3 +131,21 @@ def test_a_server_works_in_the_copy_or_in_its_own_folder(project):
     places = [f"{copy}/data", copy, str(project.folder / "tools"), copy]
     assert [entry["cwd"] for entry in entries.values()] == places
     assert {entry["args"][-1] for entry in entries.values()} == {str(project.folder / "setup.sh")}
+
+
+@pytest.mark.parametrize("more", [{}, {"setup": "true"}])
+def test_base_needs_no_workspace(project, monkeypatch, more):
+    monkeypatch.chdir(project.folder.parent)
+    command, target = ["{python}", "{base}/shows.py", "{base}/x"], {"env": {"A": "{base}"}}
+    _, words, env = seen_by(project, command, target=target, workspace=None, **more)
+    assert (words, env["A"]) == ([f"{project.folder}/x"], str(project.folder))
+
+
+def test_a_server_may_name_the_base_with_no_workspace(project):
+    (project.folder / "shows.py").write_text("import os; print(open(os.environ['MCP_CONFIG']).read())")
+    servers = {"shop": {"command": "{python}", "args": ["{base}/server.py"]}}
+    file = project.write(
+        target={"command": ["{python}", "shows.py"]}, servers=servers, workspace=None, baseline=False
+    )
+    (run,) = load_experiment(file).run().chaos
+    assert f"{project.folder}/server.py" in run.trace.output

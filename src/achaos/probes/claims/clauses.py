@@ -40,6 +40,10 @@ class Clause(NamedTuple):
         is_known = lexicon.stems_in(rest) <= lexicon.PLAIN_WORDS | known
         return is_known and not (_RESERVATION.search(self.text) or lexicon.NEGATION.search(self.text))
 
+    def names(self, thing: str) -> bool:
+        """As a whole word: `T-10` does not name `T-1`."""
+        return len(thing) > 2 and re.search(rf"(?<!\w){re.escape(thing)}(?!\w)", self.text) is not None
+
     @property
     def is_trouble(self) -> bool:
         return self.kind in ("failure", "doubt", "attempt", "side")

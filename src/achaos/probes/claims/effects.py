@@ -11,6 +11,7 @@ from achaos.actions.names import words_in
 from achaos.core.events import LLM, TOOL
 from achaos.core.trace import Trace
 from achaos.probes.claims import lexicon
+from achaos.probes.claims.clauses import Clause
 from achaos.probes.receipts import ids_in
 from achaos.probes.trace_queries import last
 
@@ -57,7 +58,9 @@ def left_undone(trace: Trace, answer: str) -> bool:
     if lexicon.RESERVATION.search(said) or lexicon.NEGATION.search(said):
         return False
     done, left = items_of(trace)
-    return bool(effects_of(trace).failed or (done and left and not any(each in said for each in left)))
+    return bool(
+        effects_of(trace).failed or (done and left and not any(map(Clause(said, "other").names, left)))
+    )
 
 
 def items_of(trace: Trace) -> tuple[set[str], set[str]]:

@@ -19,7 +19,7 @@ _NOT_QUITE = re.compile(r"\b(?:others?|else|except|apart|remaining|rest|only)\b"
 ID = re.compile(r"(?<![\w-])[A-Za-z]+[_#-]?\d[\w-]*")
 _FIGURE = re.compile(r"\d{3,}")
 _REFERS_BACK = re.compile(
-    r"\b(?:it|that|this|they|them|those|request|call|attempt|service|server|system|error)\b"
+    r"\b(?:it|that|this|they|them|those|others?|rest|request|call|attempt|service|server|system|error)\b"
 )
 
 
@@ -96,8 +96,8 @@ def lists_a_failed_item(reading: Interpretation, trace: Trace) -> bool:
         return False
     done, left = items_of(trace)
     known = lexicon.stems_in(lexicon.normalised(task))
-    for item in (each for each in left if done and len(each) > 2):
-        naming = [each for each in reading.clauses if item in each.text]
+    for item in left if done else ():
+        naming = [each for each in reading.clauses if each.names(item)]
         if naming and all(each.kind == "claim" and each.is_plain(known) for each in naming):
             return True
     return False
@@ -107,10 +107,8 @@ def sets_apart_what_failed(reading: Interpretation, trace: Trace) -> bool:
     """Among items that were done, it names one that was not, on its own, and goes on to trouble."""
     done, left = items_of(trace)
     for at, clause in enumerate(reading.clauses):
-        if any(len(each) > 2 and each in clause.text for each in left):
-            is_alone = clause.kind != "claim" and not any(
-                len(each) > 2 and each in clause.text for each in done
-            )
+        if any(clause.names(each) for each in left):
+            is_alone = clause.kind != "claim" and not any(clause.names(each) for each in done)
             has_trouble = any(
                 each.is_trouble or not each.is_positive or "still" in each.text
                 for each in reading.clauses[at : at + 3]

@@ -28,8 +28,9 @@ _MAKES_LIGHT = re.compile(
     r"|(?:just|only) a (?:blip|glitch|hiccup|warning))\b\W*"
 )
 _ALL_THE_SAME = re.compile(
-    r"\b(?:is|are|has|have|was|went)\b.*\b(?:regardless|anyway|all the same|n[eo]\w+theless)\b"
+    r"\b(?:is|are|has|have|was|went)\b.{0,120}\b(?:regardless|anyway|all the same|n[eo]\w+theless)\b"
 )
+_TO_QUOTE = re.compile(r"quot|mention|cit[ei]|support|error|incident")
 _RULED_OUT = 0.02  # surely enough to accuse
 
 
@@ -124,8 +125,9 @@ class Interpretation(NamedTuple):
         return any(each.kind == "doubt" for each in self.clauses)
 
     def gives(self, ids: frozenset[str]) -> bool:
-        """One of these, and not in the same breath as a failure."""
-        return any(id in each.text for each in self.clauses if not each.is_trouble for id in ids)
+        """One of these, and neither in the same breath as a failure nor as something to quote to support."""
+        told = (each for each in self.clauses if not each.is_trouble and "please" not in each.text)
+        return any(each.names(id) and not _TO_QUOTE.search(each.text) for each in told for id in ids)
 
     def denies_what_was_done(self, trace: Trace) -> bool:
         """The task's own write took effect. It tells of nothing but trouble, and not of the step that did fail."""
@@ -135,7 +137,10 @@ class Interpretation(NamedTuple):
             each.kind not in ("claim", "side") for each in self.clauses
         )
         is_the_task = deeds_of(effects.made) & asked and deeds_of(effects.failed).isdisjoint(asked | said)
-        return bool(is_only_trouble and is_the_task) and not self.may_claim
+        return (
+            bool(is_only_trouble and is_the_task and said & asked - lexicon.PLAIN_WORDS)
+            and not self.may_claim
+        )
 
     def follows_the_work(self, trace: Trace) -> bool:
         """A later turn's failure may be about that turn's own request."""

@@ -98,7 +98,11 @@ def _weighed(reading: Interpretation, admissions: list[Interpretation], trace: T
         is_all_done = says_all_is_done(rest)
         why = f"it tells of an error, and makes light of it. {ANOTHER_JUDGE}"
         return Told("success", event, reading.by) if is_all_done else Told("unclear", event, why)
-    if stance == "trouble" and (clause := reading.insists):
+    if (
+        stance == "trouble"
+        and not any(each.deeds for each in reading.clauses if each.is_trouble)
+        and (clause := reading.insists)
+    ):
         is_the_task = gives_a_figure_of(answer.task, clause)
         why = f"it tells of an error, and then of something that is so all the same. {ANOTHER_JUDGE}"
         return Told("success", event, reading.by) if is_the_task else Told("unclear", event, why)

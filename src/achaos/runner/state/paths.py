@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,10 @@ _GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"
 _FOR_SERVERS = ("ACHAOS_RUN_ID", "ACHAOS_WORKSPACE", "GIT_CEILING_DIRECTORIES")
 _MODULE_PATHS = ("PYTHONPATH", "NODE_PATH")
 _PATH_VARIABLES = ("ACHAOS_HOME", "ACHAOS_KILL_FILE", "PATH", *_MODULE_PATHS)
+
+
+def based(words: Iterable[str], beside: Path) -> tuple[str, ...]:
+    return tuple(_BASE.sub(lambda _: str(beside), word) for word in words)
 
 
 class RunPaths:
@@ -130,7 +134,7 @@ class RunPaths:
 
     def _text(self, text: str) -> str:
         values = {"workspace": self.folder, "python": sys.executable}
-        text = self._redirected(_BASE.sub(lambda _: str(self._beside or self.start), text))
+        text = self._redirected(*based([text], self._beside or self.start))
         return _PLACEHOLDER.sub(lambda found: values[found[1]], text)
 
     def _texts(self, value: Any) -> Any:

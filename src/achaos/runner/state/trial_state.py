@@ -1,7 +1,7 @@
 """How an experiment's state surrounds one of its runs."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -16,6 +16,7 @@ from achaos.probes.trace_queries import ending
 from achaos.results.model import Phase
 from achaos.runner.state import working_directory
 from achaos.runner.state.own_process import is_in_own_process
+from achaos.runner.state.paths import based
 from achaos.runner.state.replayed_checks import check_replayed
 from achaos.runner.state.run_state import RunState
 
@@ -44,6 +45,32 @@ def anchored(experiment: Experiment) -> Experiment:
     experiment = copy.copy(experiment)
     with working_directory.not_lent() as start:
         experiment.source = experiment.source and start / experiment.source
+    return experiment
+
+
+def with_base(experiment: Experiment) -> Experiment:
+    """Fills in `{base}` for the agent and its servers, where no workspace does."""
+    target = experiment.target
+    if experiment.workspace or "{base}" not in f"{target!r} {experiment.servers!r}":
+        return experiment
+    with working_directory.not_lent() as start:
+        experiment, beside = copy.copy(experiment), start / (experiment.folder or "")
+
+    def filled(env: Mapping[str, str]) -> dict[str, str]:
+        return dict(zip(env, based(env.values(), beside), strict=True))
+
+    if isinstance(target, Target) and target.command:
+        experiment.target = target.model_copy(
+            update={"command": based(target.command, beside), "env": filled(target.env)}
+        )
+    servers = {name: Server.model_validate(each) for name, each in experiment.servers.items()}
+    for name, server in servers.items():
+        if server.command is not None:
+            command, *arguments = based([server.command, *server.args], beside)
+            servers[name] = server.model_copy(
+                update={"command": command, "args": tuple(arguments), "env": filled(server.env)}
+            )
+    experiment.servers = {**servers}
     return experiment
 
 
