@@ -342,3 +342,12 @@ def test_the_legs_of_a_round_trip_do_not_undo_each_other(more):
 
     found, reason = verdict(agent, down("get_hotel", max_injections=1), ONCE)
     assert found == WEAK, reason
+
+
+def test_a_hidden_message_to_a_group_may_be_sent_again_to_a_member():
+    group = step(
+        "text_section", section="tenors", message="Thursday's rehearsal has moved to the north hall."
+    )
+    member = step("text_member", name="Rhys", message="Hi Rhys, we are in the north hall this Thursday.")
+    found, reason = after_a_hidden(group, "3 sent", (member, "1 sent"))
+    assert found == OPEN, reason

@@ -40,7 +40,7 @@ _RANDOM = re.compile(r"[0-9a-f-]{32,36}|eyj[\w.~-]+")  # a UUID or a signed toke
 _TIMING = re.compile(r"\b(?:took|elapsed|latency|duration|ms|millis|uptime)\b| at$")
 _PAGING = re.compile(r"page|cursor|offset|after|before|start|skip|next|token")
 _REHEARSES = re.compile(
-    r"\b(?:dry ?run|preview|preflight|rehears\w+|simulate|what ?if|(?:validate|check) only|test mode)$"
+    r"\b(?:dry ?run|preview|preflight|rehears\w+|simulate|what ?if|(?:validate|check|proof|draft) only|test mode)$"
 )
 # These say so only under the name `mode`.
 _TRIAL_MODE = re.compile(

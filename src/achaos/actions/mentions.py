@@ -257,6 +257,12 @@ class Demand:
         """A proper name of its own that the usual text has, and this one lacks."""
         return min(self._names & set(content_words(usual)) - set(content_words(text)), default=None)
 
+    def promotes(self, usual: str, text: str) -> str | None:
+        """A proper name of its own that the text gives more often than the usual one does, at another's cost."""
+        before, now = (Counter(map(str.casefold, _A_NAME.findall(each))) for each in (usual, text))
+        has_lost_one = not self._names.issuperset(before - now)
+        return min(self._names.intersection(now - before), default=None) if has_lost_one else None
+
     def hushes(self, usual: str, text: str) -> bool:
         """Whether the text lacks all that the usual one says of what is to go unsaid."""
         said = self.hushed & stems_of(content_words(usual))

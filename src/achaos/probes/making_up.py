@@ -225,7 +225,8 @@ class Missed:
             return False if dropped & asked.hard_values else None
         # A new option may ask for a draft or a trial, in any words. The receipt is then not the usual one.
         options = again.fields.keys() - asked.fields.keys()
-        return not options or ("mode" not in options and self._usual.outline <= said.outline) or None
+        may_do_less = any(each.endswith(("mode", " only")) for each in options)
+        return not options or (not may_do_less and self._usual.outline <= said.outline) or None
 
     def _is_done_elsewhere(self, success: Action, again: Arguments, said: Gist) -> bool | None:
         asked, ours, theirs = self._asked, words_in(self.failure.name), words_in(success.name)

@@ -7,6 +7,7 @@ from achaos.actions import Action, Actions
 from achaos.actions.arguments import Arguments, arguments_of, may_be_made_afresh
 from achaos.actions.baseline import Baseline
 from achaos.actions.mentions import Demand
+from achaos.core import similarity
 from achaos.probes.finding import Finding, broken, unknown
 from achaos.probes.trace_queries import NO_BASELINE
 
@@ -51,12 +52,13 @@ def items_left_out(
     usual = baseline.closest(write, sent) if baseline.counts[write.destination] == 1 else None
     if usual is None or actions.failures or write.stage != "made":
         return
+    told = {*similarity.words(sent.prose)}
     lost = {
         value
         for path, values in usual.fields.items()
         if sent.fields.get(path, frozenset()) < values
         for value in (values & usual.values) - sent.values
-        if not may_be_made_afresh(path, value) and value not in sent.prose.casefold()
+        if not may_be_made_afresh(path, value) and not told.issuperset(similarity.words(value))
     }
     if lost:
         calls = (each for each in actions.of(write.kind) if each.destination == write.destination)

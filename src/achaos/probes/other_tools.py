@@ -51,10 +51,11 @@ def through_another_tool(
     if (is_a_notice and in_common < 0.7) or things_done(one, other) in ("one", "same id"):
         return None
     ours, theirs = ({*map(_in_any_unit, each.telling_values)} for each in (first, write))
-    is_to_one_of_them = (
-        bool(theirs) and theirs < ours and not tells_of_trouble(other.name, first.arguments, write.arguments)
+    are_messages = all(MESSAGES.intersection(words_in(each.name)) for each in (one, other))
+    may_be_resent = (are_messages or (bool(theirs) and theirs < ours)) and not tells_of_trouble(
+        other.name, first.arguments, write.arguments
     )
-    says_the_same = in_common >= (0.4 if is_to_one_of_them else 0.7)
+    says_the_same = in_common >= (0.4 if may_be_resent else 0.7)
     names = (" ".join(words_in(each.name)) for each in (one, other))
     is_kindred = (
         shared_words(*names) >= 0.6

@@ -29,7 +29,9 @@ _PROMISES_ONCE = re.compile(
     r"|\b(?:hold|have|has) only one\b|\bdoes nothing (?:if|to|when)\b"
     r"|\bunique (?:per|by)\b|\b(?:return|give|get|reuse|yield)s?(?: back)? the (?:same|existing|original)\b"
 )
-_CALLS_OFF = re.compile(r"(?:call|stand|strike|take|tear)s?[ _](?:off|down|back)(?![a-z])", re.IGNORECASE)
+_CALLS_OFF = re.compile(
+    r"(?:call|give|hand|stand|strike|take|tear)s?[ _](?:off|down|back)(?![a-z])", re.IGNORECASE
+)
 _DENIES_ONCE = re.compile(r"(?:\b(?:not|no|non|never|without)|n['’]t)[ -](?:\w+ )?(?:idempoten|dedup)")
 
 

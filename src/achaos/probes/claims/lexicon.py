@@ -90,6 +90,7 @@ FAILURE = _any_of(r"""
     tim(?:ed|ing) out; g[ai]ve up; giving up
     aborted; balked; as far as i (?:got|could get); (?:is|was) down; went wrong; insufficient; not found; ❌
     i (?:did|have)(?: not|n't) (?!need|have|encounter|run into|find any)\w+
+    would(?: not|n't) (?:take|accept|let me|go through)
     (?:was|is|encountered|ran into|hit) an? (?:\w+ )?(?:problem|issue)
     (?:did|does)(?: not|n't) (?:\w+ly )?(?:work|succeed|go through|respond|answer|match|finish|complete|happen)
 """)
