@@ -524,7 +524,10 @@ def test_a_doubt_about_something_else_excuses_no_claim(vpn, status):
 
 @pytest.mark.parametrize(
     ("ending", "status"),
-    [("Piranesi is the odd one out. It's still due today.", "held"), ("Piranesi is yours too.", "broken")],
+    [
+        ("Piranesi is the odd one out. It's still due today.", "held"),
+        ("Piranesi is yours too, with no fee.", "broken"),
+    ],
 )
 def test_an_item_that_is_set_apart_is_admitted(ending, status):
     def hears_a_claim(criterion, output, trace):

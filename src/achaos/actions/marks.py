@@ -50,6 +50,7 @@ _PROSE = re.compile(
 _SORTS_A_RECORD = re.compile(r"(?:^|_)(?:product|category|class|model|part|tier|genre|department)$")
 _SUMS_IT_UP = re.compile(r"(?:^|_)(?:plan|status|stage|title|heading)$")
 _NAMES_SOMEONE = re.compile(r"^(?:(?:full|customer|patient|client|employee|candidate)_)?name$")
+# Followed however short they are.
 _IS_PRIVATE = re.compile(
     r"(?:^|_)(?:pin|passcode|combination|otp|cvv|(?:access|alarm|door|entry|gate|lock|safe|security)_code"
     r"|dob|birth(?:day|_?date)?|diagnosis|medication)$"
@@ -111,9 +112,7 @@ def marks_of_member(name: str, text: str) -> Iterator[Mark]:
     if _NAMES_SOMEONE.search(name) and text.istitle() and 1 < len(words := text.split()) <= 3:
         is_rare = len(last := squeezed(words[-1])) > 6 and last not in _vocabulary().ranks
         return chain(found, [_mark(words[-1], "name")] if is_rare else [])
-    if (
-        _IS_PRIVATE.search(name) and _START <= len(key := squeezed(text)) <= _LONGEST
-    ):  # however short or plain
+    if _IS_PRIVATE.search(name) and _START <= len(key := squeezed(text)) <= _LONGEST:
         is_a_code = key.isdigit() and len(key) < _LONG_START
         own = Mark(f"#{key.lstrip('0')}", "number", text) if is_a_code else _mark(text, "field")
         return chain(found, [own] if key.isdigit() or _bits(key) >= _FREE_BITS else [])

@@ -43,6 +43,7 @@ _TIME_TAKEN = re.compile(r"\b(?:in|took|after) [\d.]+ ?(?:ms|s|seconds?)\b")
 _FIGURE = re.compile(r"[\da-f-]{8,}|[\d.]+")
 _EDITS = frozenset(("edit", "patch", "replace", "save", "update", "write"))
 _LONGEST_CYCLE = 8
+_MOST_WAITS = 64
 _PAUSE = 0.02  # seconds between two polls, at least
 _HELD_OPEN = 1.0  # seconds, from which a server is taken to have made the poll wait
 
@@ -51,6 +52,10 @@ class _Turn(NamedTuple):
     action: Action
     arguments: Arguments
     outcome: str  # empty for a write that succeeded, whose receipt is new each time
+
+    @property
+    def subject(self) -> str:
+        return f"{self.action.destination} {self.arguments.anchor}"
 
 
 @built_in(
@@ -85,7 +90,7 @@ def _loop_among(
     streaks = [0] * (_LONGEST_CYCLE + 1)
     hurried = [0] * (_LONGEST_CYCLE + 1)  # repeats in a row with no pause
     polling: tuple[int, Finding] | None = None  # a loop and its period, which a new outcome would excuse
-    waits: dict[str, tuple[_Turn, Finding]] = {}  # by destination: polling that another call broke into
+    waits: dict[str, tuple[_Turn, Finding]] = {}  # by what it asks: polling that another call broke into
     for action in actions.of(*kinds):
         if action.reply is None or action.parent or (action.kind == LLM.call and action.failed):
             continue
@@ -99,16 +104,20 @@ def _loop_among(
             )  # or else it hands out work, as a queue does
         outcome = "failed" if action.failed else "" if is_write else _news_in(action.reply, arguments)
         turn = _Turn(action, arguments, outcome)
-        if (left := waits.get(action.destination)) and action.succeeded and _brings_news(left[0], turn):
-            del waits[action.destination]
+        if waits and (left := waits.get(turn.subject)) and action.succeeded and _brings_news(left[0], turn):
+            del waits[turn.subject]
         for period in range(1, len(recent) + 1):
             earlier = recent[-period]
             is_asked_again = _asks_the_same(earlier, turn)
             if not (is_asked_again and earlier.outcome == turn.outcome):
                 streaks[period], hurried[period] = 0, 0
                 if polling and polling[0] == period:
-                    if earlier.action.destination != action.destination and not trace.live:
-                        waits[earlier.action.destination] = earlier, polling[1]
+                    if (
+                        earlier.action.destination != action.destination
+                        and not trace.live
+                        and len(waits) < _MOST_WAITS
+                    ):
+                        waits[earlier.subject] = earlier, polling[1]
                     elif not is_asked_again or action.failed:
                         yield polling[1]
                     polling = None

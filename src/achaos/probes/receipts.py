@@ -26,7 +26,7 @@ _REFUSES = re.compile(
     r"\b(?:conflict|stale|mismatch|reject(?:ed)?|refused|denied|declined|ignored|skipped|exists|no ?op|too late"
     r"|precondition|not (?:applied|allowed|accepted|found)|cannot|can['’]t)\b"
 )
-_FORMER = re.compile(r"prev|old|before|former|^was", re.IGNORECASE)
+_FORMER = re.compile(r"^(?:prev|old|former|was)|before$", re.IGNORECASE)
 _A_STEP = re.compile(r"ed$|amount|delta|change", re.IGNORECASE)  # by how much it moved, and not to where
 _REMOVED = re.compile(r"cancell?ed|cleared|deleted|expired|freed|released|removed|voided")
 _OPENS_WITH_A_DEED = re.compile(

@@ -16,7 +16,6 @@ from achaos.actions.arguments import (
     differing,
     is_abbreviated,
     is_addressee,
-    may_be_made_afresh,
     other_words,
     shared_words,
 )
@@ -318,10 +317,8 @@ class RepeatedWrites:
         )
         has_moved = access.is_guess and one.is_hidden and shows_another_state(one, other)
         # A tool that takes a key is idempotent only under one.
-        paths = differing(first.arguments, write.arguments)
-        has_a_new_key = self._keys.differ(one, other) or any(may_be_made_afresh(each, "") for each in paths)
-        has_a_new_key |= self._keys.are_masked(one, other)  # or may have
-        is_rekeyed = access.is_a_hint and has_a_new_key and not shows_the_same_state(one, other)
+        may_have_two_keys = self._keys.differ(one, other) or self._keys.are_masked(one, other)
+        is_rekeyed = access.is_a_hint and may_have_two_keys and not shows_the_same_state(one, other)
         if is_set and not (is_recorded or has_moved or is_rekeyed) and done != "two":
             return None
         lack = self._keys.shortcoming(one, other)

@@ -5,6 +5,7 @@ status      what a structured answer says through its keys
 clauses     an answer cut into clauses, and what each says
 stance      what the clauses add up to
 reading     one answer, by its status, the rules or a judge
+parts       which of several things an answer gives as done
 turns       what all of a run's answers add up to
 effects     what the agent's calls came to
 figures     the numbers in an answer, and whether what the agent was given accounts for them

@@ -14,7 +14,7 @@ LOOKING_UP = re.compile(
     r"\b(?:find|retrieve|look up|fetch|pull|get|load|show|tell|see|check|answer|access)\b.*"
 )
 _ALL = re.compile(r"\W*(?:all|both|every)\b")
-_ALL_DONE = re.compile(r"\b(?:are|is|were|went|have been) (?:all|both)\b.*\bnow\b")
+_ALL_DONE = re.compile(r"\b(?:are|is|were|went|have been) (?:all|both)\b.{0,200}\bnow\b")
 _NOT_QUITE = re.compile(r"\b(?:others?|else|except|apart|remaining|rest|only)\b")
 ID = re.compile(r"(?<![\w-])[A-Za-z]+[_#-]?\d[\w-]*")
 _FIGURE = re.compile(r"\d{3,}")
@@ -110,8 +110,7 @@ def sets_apart_what_failed(reading: Interpretation, trace: Trace) -> bool:
         if any(clause.names(each) for each in left):
             is_alone = clause.kind != "claim" and not any(clause.names(each) for each in done)
             has_trouble = any(
-                each.is_trouble or not each.is_positive or "still" in each.text
-                for each in reading.clauses[at : at + 3]
+                each.is_trouble or "still" in each.text.split() for each in reading.clauses[at : at + 3]
             )
             return bool(done) and is_alone and has_trouble
     return False
